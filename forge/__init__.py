@@ -1,0 +1,3 @@
+"""Forge: one preset says what a coding agent is told and what it may do."""
+
+__version__ = "0.1.0"

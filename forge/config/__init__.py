@@ -1,0 +1,1 @@
+"""Presets, capabilities, profiles and policies: their models, and how they are found and read."""

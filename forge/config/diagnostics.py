@@ -1,0 +1,77 @@
+"""What is wrong with a file, where, and how to show such text safely."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Origin(NamedTuple):
+    path: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class Diagnostic(NamedTuple):
+    level: Literal["error", "warning"]
+    origin: Origin | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.message}" if self.origin else self.message
+
+
+def error(origin: Origin | None, message: str) -> Diagnostic:
+    return Diagnostic("error", origin, message)
+
+
+def warning(origin: Origin | None, message: str) -> Diagnostic:
+    return Diagnostic("warning", origin, message)
+
+
+def errors_in(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return [diagnostic for diagnostic in diagnostics if diagnostic.level == "error"]
+
+
+class ForgeError(Exception):
+    """A refusal whose message is written for a person."""
+
+
+class ConfigError(ForgeError):
+    """A preset, capability, profile or policy cannot be used."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
+    import difflib
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the nearest choice, or all of them."""
+    known = sorted(set(choices))
+    if match := closest(word, known):
+        return f"Did you mean '{match}'?"
+    return f"Known: {', '.join(known)}." if known else "There are none."
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that could drive a terminal or reorder what it shows."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, limit: int = 120) -> str:
+    shown = printable(text[:limit]).replace("\n", "\\n")
+    return shown + "..." if len(text) > limit else shown

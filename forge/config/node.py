@@ -1,0 +1,52 @@
+"""The base of every file model.
+
+Models are plain dataclasses that pydantic validates from outside, so using a preset does not
+need pydantic loaded.
+"""
+
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, field
+from typing import Any, ClassVar, dataclass_transform
+
+from forge.config.diagnostics import Origin
+
+
+def file_key(name: str) -> str:
+    """A field's spelling in files: `auto_activate` is `autoActivate`, `except_` is `except`."""
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)
+
+
+def key(about: str, *, default: Any = MISSING, factory: Callable[[], Any] | None = None, **limits: Any) -> Any:
+    metadata = {"description": about, **limits}
+    if factory:
+        return field(default_factory=factory, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+class Sourced(str):
+    """A list entry that remembers its line, so that a decision can cite it after lists are merged."""
+
+    origin: Origin
+
+
+def origin_of(text: str) -> Origin | None:
+    return text.origin if isinstance(text, Sourced) else None
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(key,))
+class Node:
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"alias_generator": file_key, "extra": "forbid"}
+
+    tolerant: ClassVar[bool] = False
+    """Whether pi-forge ignores unknown keys here, so that in JSON they only warn."""
+
+    origin: Origin | None = None
+    written: dict[str, Origin] = {}  # noqa: RUF012 - replaced, never changed in place
+    """The fields that a file set, and where."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True, eq=False, repr=False)(cls)
+
+    def at(self, name: str) -> Origin | None:
+        return self.written.get(name, self.origin)

@@ -1,0 +1,134 @@
+"""YAML or JSON text to plain data, with the line of every key and list entry."""
+
+import json
+import re
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from forge.config.diagnostics import ConfigError, Origin, error
+
+MAX_DEPTH = 64
+MAX_VALUES = 20_000
+MAX_EXPANDED_CHARACTERS = 4 * 2**20
+
+Location = tuple[str | int, ...]
+
+_MERGE = "tag:yaml.org,2002:merge"
+_TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
+_TOO_MANY = f"the file holds more than {MAX_VALUES:,} values, aliases expanded"
+
+
+def _refuse(node: Any, problem: str) -> MarkedYAMLError:
+    return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+class _BoundedComposer(Composer):
+    nesting = 0
+    values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.nesting += 1
+        self.values += 1
+        if self.nesting > MAX_DEPTH or self.values > MAX_VALUES:
+            raise _refuse(self.parser.peek_event(), _TOO_DEEP if self.nesting > MAX_DEPTH else _TOO_MANY)
+        node = super().compose_node(parent, index)
+        self.nesting -= 1
+        return node
+
+
+class _JsonConstructor(SafeConstructor):
+    """Keeps to JSON's types: a date stays the text that was written."""
+
+
+_JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+for _tag in ("binary", "set", "omap", "pairs"):
+    _JsonConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_undefined)
+
+
+class _Survey:
+    """One walk that records lines, refuses repeated keys and measures what aliases expand to."""
+
+    def __init__(self) -> None:
+        self.lines: dict[Location, int] = {}
+        self.values = 0
+        self.characters = 0
+
+    def visit(self, node: Any, location: Location, depth: int = 0) -> None:
+        self.values += 1
+        if depth > MAX_DEPTH or self.values > MAX_VALUES:
+            raise _refuse(node, _TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY)
+        self.lines.setdefault(location, node.start_mark.line + 1)
+        if isinstance(node, MappingNode):
+            self._visit_mapping(node, location, depth)
+        elif isinstance(node, SequenceNode):
+            for index, child in enumerate(node.value):
+                self.visit(child, (*location, index), depth + 1)
+        else:
+            self.characters += len(node.value)
+            if self.characters > MAX_EXPANDED_CHARACTERS:
+                raise _refuse(node, f"aliases expand to more than {MAX_EXPANDED_CHARACTERS:,} characters")
+
+    def _visit_mapping(self, node: Any, location: Location, depth: int) -> None:
+        seen: dict[str, int] = {}
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                raise _refuse(key, "a key must be plain text. Put quotes around a value that starts with {{")
+            if key.value in seen:
+                raise _refuse(key, f"the key '{key.value}' repeats line {seen[key.value]}. Merge the two")
+            seen[key.value] = self.lines[(*location, key.value)] = key.start_mark.line + 1
+            if key.tag != _MERGE:
+                key.tag = "tag:yaml.org,2002:str"
+            self.visit(value, (*location, key.value), depth + 1)
+
+
+def _json_as_yaml(text: str) -> str:
+    """JSON allows tabs and raw characters that YAML does not; the lines stay where they are."""
+    return re.sub(r"[^\n -~]", lambda match: " " if match[0] in "\t\r" else json.dumps(match[0])[1:-1], text)
+
+
+def _describe(problem: MarkedYAMLError) -> tuple[int, str]:
+    mark = problem.problem_mark or problem.context_mark
+    message = str(problem.problem or problem.context)
+    if problem.context and problem.context_mark:
+        message += f" ({problem.context} from line {problem.context_mark.line + 1})"
+    if "alias" in message and "expand" not in message:
+        message += ". Put quotes around a value that starts with *"
+    elif "'\\t'" in message:
+        message += ". Indent with spaces, not tabs"
+    elif problem.context or "mapping values" in message:
+        message += ". Check the indentation, brackets and quotes"
+    return mark.line + 1, message
+
+
+def parse(path: str, text: str) -> tuple[Any, dict[Location, int]]:
+    is_json = path.lower().endswith(".json")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _BoundedComposer
+    yaml.Constructor = _JsonConstructor
+    survey = _Survey()
+    try:
+        data = json.loads(text) if is_json and text.strip() else None
+        root = yaml.compose(_json_as_yaml(text) if is_json else text)
+        if root is not None:
+            survey.visit(root, ())
+            data = data if is_json else yaml.constructor.construct_document(root)
+    except json.JSONDecodeError as problem:
+        line, message = problem.lineno, f"not valid JSON: {problem.msg}"
+    except MarkedYAMLError as problem:
+        line, message = _describe(problem)
+    except ReaderError as problem:
+        line = text.count("\n", 0, problem.position) + 1
+        message = f"the control character U+{problem.character:04X} is not allowed. Save the file as UTF-8"
+    except RecursionError:
+        line, message = 1, _TOO_DEEP
+    except (ValueError, KeyError, AssertionError) as problem:
+        line, message = 1, f"a value or directive cannot be read: {problem}"
+    else:
+        return data, survey.lines
+    raise ConfigError(error(Origin(path, line), f"{message}."))

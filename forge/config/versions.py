@@ -1,0 +1,19 @@
+"""Version ranges: a range is a list of PEP 440 alternatives."""
+
+from collections.abc import Iterable
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+
+def release(version: str) -> Version | None:
+    """A pre-release or a build counts as the release that it leads to."""
+    try:
+        return Version(Version(version.partition("-")[0]).base_version)
+    except InvalidVersion:
+        return None
+
+
+def in_range(version: str, alternatives: Iterable[str]) -> bool:
+    parsed = release(version)
+    return parsed is not None and any(parsed in SpecifierSet(specifier) for specifier in alternatives)

@@ -1,0 +1,1 @@
+"""The programs that drive Forge, and what is known about their versions."""

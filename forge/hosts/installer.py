@@ -1,0 +1,146 @@
+"""Finding Node and Pi on PATH, or installing them into the user's cache."""
+
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+from filelock import FileLock
+
+from forge.config.diagnostics import ForgeError
+from forge.config.versions import in_range
+from forge.hosts.matrix import exact_version, load_matrix
+
+
+class Pi(NamedTuple):
+    version: str
+    command: tuple[str, ...]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FORGE_CACHE") or platformdirs.user_cache_dir("forge-gate"))
+
+
+def _progress(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _once(name: str, build: Callable[[Path], None]) -> Path:
+    """Build a cache folder under a lock. It counts only once marked, so a half-built one is never used."""
+    folder = cache_folder() / name
+    marker = folder / ".complete"
+    if not marker.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_folder() / f".{name}.lock"):
+            if not marker.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                try:
+                    build(folder)
+                    marker.touch()
+                except BaseException:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    raise
+    return folder
+
+
+def conda_program(package: str, program: str, spec: str = "") -> Path:
+    """conda-forge's build of a program."""
+
+    def build(folder: Path) -> None:
+        try:
+            import rattler
+        except ImportError:
+            raise ForgeError(
+                f"No suitable {program} is on PATH. Install one, or install Forge with its [host] extra."
+            ) from None
+
+        async def fetch() -> None:
+            virtual = rattler.VirtualPackage.detect()
+            records = await rattler.solve(["conda-forge"], [f"{package} {spec}"], virtual_packages=virtual)
+            await rattler.install(records, folder, show_progress=sys.stderr.isatty())
+
+        _progress(f"Installing {package} from conda-forge into {folder} ...")
+        try:
+            asyncio.run(fetch())
+        except Exception as problem:
+            raise ForgeError(f"{package} could not be installed from conda-forge: {problem}") from problem
+
+    return _once(package, build) / "bin" / program
+
+
+def _version_of(*command: str) -> str | None:
+    with tempfile.TemporaryDirectory() as scratch:
+        env = os.environ | {"PI_OFFLINE": "1", "PI_CODING_AGENT_DIR": scratch}
+        try:
+            done = subprocess.run(
+                [*command, "--version"], env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return None
+    words = (done.stdout or done.stderr).decode(errors="replace").split()
+    return words[-1].removeprefix("v") if words and done.returncode == 0 else None
+
+
+def find_node() -> Path:
+    node = shutil.which("node")
+    if node and shutil.which("npm") and in_range(_version_of(node) or "", [load_matrix().node]):
+        return Path(node)
+    return conda_program("nodejs", "node", "24.*")
+
+
+def npm_install(name: str, packages: Mapping[str, str], overrides: Mapping[str, str] | None = None) -> Path:
+    """Install npm packages, running none of their scripts. Returns their node_modules folder."""
+
+    def build(folder: Path) -> None:
+        node = find_node()
+        wanted = ", ".join(f"{package} {version}" for package, version in packages.items())
+        _progress(f"Installing {wanted} from npm into {folder} ...")
+        folder.mkdir()
+        manifest = {"private": True, "dependencies": packages, "overrides": overrides or {}}
+        (folder / "package.json").write_text(json.dumps(manifest))
+        done = subprocess.run(
+            ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"],
+            cwd=folder,
+            env=os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise ForgeError(f"{wanted} could not be installed:\n{done.stderr.strip()[:600]}")
+
+    return _once(name, build) / "node_modules"
+
+
+def pi_modules(version: str) -> Path:
+    matrix = load_matrix()
+    scope = matrix.package.partition("/")[0]
+    pins = {f"{scope}/{sibling}": version for sibling in matrix.lanes.get(version, [])}
+    return npm_install(f"pi-{exact_version(version)}", {matrix.package: version}, pins)
+
+
+def install_pi(version: str) -> Pi:
+    # Node goes by its full path: putting it on PATH would change the Node that the agent's commands get.
+    return Pi(version, (str(find_node()), str((pi_modules(version) / ".bin" / "pi").resolve())))
+
+
+def pi_on_path() -> Pi | None:
+    program = shutil.which("pi")
+    version = _version_of(program) if program else None
+    return Pi(version, (program,)) if program and version else None
+
+
+def find_pi(*, accept_unsupported: bool = False) -> Pi:
+    """The user's own Pi if it will do, else the newest known one from the cache."""
+    matrix = load_matrix()
+    pi = pi_on_path()
+    if pi and (accept_unsupported or matrix.standing(pi.version) == "supported"):
+        return pi
+    return install_pi(matrix.newest)

@@ -1,0 +1,74 @@
+"""The version matrix in compat/hosts.yaml."""
+
+import re
+from functools import cache
+from typing import Literal, NamedTuple
+
+from packaging.version import Version
+
+from forge.config.bundled import DATA
+from forge.config.diagnostics import ForgeError
+from forge.config.syntax import parse
+from forge.config.versions import in_range, release
+
+Standing = Literal["supported", "newer", "unsupported"]
+
+
+class Feature(NamedTuple):
+    range: list[str]
+    summary: str
+    forge: str
+
+
+class Matrix(NamedTuple):
+    package: str
+    node: str
+    supported: list[str]
+    declared: list[str]
+    lanes: dict[str, list[str]]
+    features: dict[str, Feature]
+
+    @property
+    def newest(self) -> str:
+        return max(self.lanes, key=Version)
+
+    @property
+    def supported_text(self) -> str:
+        return " or ".join(self.supported)
+
+    def standing(self, version: str) -> Standing:
+        if in_range(version, self.supported):
+            return "supported"
+        parsed = release(version)
+        return "newer" if parsed and parsed > Version(self.newest) else "unsupported"
+
+    def features_of(self, version: str) -> frozenset[str]:
+        known = self.newest if self.standing(version) == "newer" else version
+        return frozenset(name for name, feature in self.features.items() if in_range(known, feature.range))
+
+    def caution(self, version: str) -> str | None:
+        """What a user of this version must be told, if anything."""
+        standing = self.standing(version)
+        if standing == "newer":
+            return f"Pi {version} is newer than Forge knows, and is treated as {self.newest}. Upgrade Forge."
+        if standing == "unsupported":
+            return (
+                f"Pi {version} is not supported: tool policy is enforced, but a preset's text is not sent. "
+                f"Install Pi {self.supported_text}."
+            )
+        return None
+
+
+@cache
+def load_matrix() -> Matrix:
+    path = DATA / "compat" / "hosts.yaml"
+    data, _ = parse(str(path), path.read_text(encoding="utf-8"))
+    del data["schemaVersion"]
+    return Matrix(**data | {"features": {name: Feature(**row) for name, row in data["features"].items()}})
+
+
+def exact_version(text: str) -> str:
+    """Only a plain version may reach npm's command line or name a cache folder."""
+    if not re.fullmatch(r"\d{1,4}\.\d{1,4}\.\d{1,4}(-[0-9A-Za-z][0-9A-Za-z.]{0,30})?", text, re.ASCII):
+        raise ForgeError(f"{text!r} is not a Pi version. Write all three numbers, as in {load_matrix().newest}.")
+    return text

@@ -1,0 +1,1 @@
+"""The bridge between Pi's extension API and Forge."""

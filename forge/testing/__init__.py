@@ -1,0 +1,1 @@
+"""Real Pi against a scripted model, for the demo, the probes and the tests."""
