@@ -1,5 +1,6 @@
 """Every key of a preset, capability, profile and policy. `forge schema` publishes the descriptions."""
 
+import re
 from typing import Any, Literal, get_args
 
 from forge.config.node import Node, key
@@ -12,6 +13,8 @@ Names = tuple[str, ...]
 
 THINKING_LEVELS: Names = get_args(ThinkingLevel)
 PRESET_VERSION = 2
+MAX_CAPABILITY_TEXT = 100_000
+ID_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 HISTORY_SLOT = "chat-history"
 BUILT_IN_SLOTS = (
     HISTORY_SLOT,
@@ -208,7 +211,7 @@ class Preset(Resource):
 class Capability(Resource):
     schema_version: Literal[1] = key("The file format.", default=1)
     type: Literal["pi-forge.capability"] | None = key("Optional.", default=None)
-    content: str = key("Literal text for the model while it is on.", default="", max_length=100_000)
+    content: str = key("Literal text for the model while it is on.", default="", max_length=MAX_CAPABILITY_TEXT)
     tools: ToolChanges = key("Tool changes while it is on.", factory=ToolChanges)
 
 

@@ -6,7 +6,7 @@ need pydantic loaded.
 
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field
-from typing import Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from forge.config.diagnostics import Origin
 
@@ -37,6 +37,9 @@ def origin_of(text: str) -> Origin | None:
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(key,))
 class Node:
     __pydantic_config__: ClassVar[dict[str, Any]] = {"alias_generator": file_key, "extra": "forbid"}
+
+    if TYPE_CHECKING:
+        __dataclass_fields__: ClassVar[dict[str, Any]]
 
     tolerant: ClassVar[bool] = False
     """Whether pi-forge ignores unknown keys here, so that in JSON they only warn."""

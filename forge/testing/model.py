@@ -147,7 +147,10 @@ class ScriptedModel:
         for index, (tool, arguments) in enumerate(reply.calls):
             raw = arguments if isinstance(arguments, str) else json.dumps(arguments)
             half = len(raw) // 2
-            opening = {"id": f"call_{next(self._call_ids)}", "function": {"name": tool, "arguments": raw[:half]}}
+            opening = {
+                "id": f"call_{next(self._call_ids)}",
+                "function": {"name": tool, "arguments": raw[:half]},
+            }
             for piece in (opening, {"function": {"arguments": raw[half:]}}):
                 deltas.append({"tool_calls": [{"index": index, "type": "function", **piece}]})
         for delta in deltas:

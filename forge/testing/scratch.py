@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from forge.hosts.installer import Pi
+from forge.hosts.pi.loader import install_loader
 from forge.hosts.rpc.client import PiClient
 from forge.hosts.rpc.events import Event
 from forge.hosts.rpc.launch import Launch
-from forge.testing.model import PROVIDER, Received, Reply, ScriptedModel
+from forge.testing.model import MODEL, PROVIDER, Received, Reply, ScriptedModel
 
 _INHERITED = ("PATH", "LANG", "TMPDIR")
 
@@ -33,6 +34,9 @@ class Scratch:
         defaults = {"defaultProvider": PROVIDER, "defaultModel": "main", "retry": {"enabled": False}}
         self.write(self.agent / "settings.json", json.dumps(defaults | settings))
 
+    def install(self) -> Path:
+        return install_loader(self.agent)
+
     def write(self, path: str | Path, text: str) -> Path:
         """Write a file; a relative path is in the project."""
         target = self.project / path
@@ -41,7 +45,7 @@ class Scratch:
         return target
 
     def launch(self, *arguments: str, **options: Any) -> Launch:
-        defaults = {"command": self.pi.command, "cwd": self.project, "inherit_env": (), "env": self.env}
+        defaults: dict[str, Any] = {"command": self.pi.command, "cwd": self.project, "inherit_env": (), "env": self.env}
         return Launch(arguments=arguments, **defaults | options)
 
     def start(self, *arguments: str, **options: Any) -> PiClient:
@@ -65,3 +69,15 @@ class Scratch:
             text=True,
             timeout=120,
         )
+
+
+def users_own_launch(pi: Pi, model: ScriptedModel, cwd: Path, *arguments: str, **env: str) -> Launch:
+    """The user's extensions, servers and settings, but the scripted model and no stored session."""
+    return Launch(
+        command=pi.command,
+        cwd=cwd,
+        model=MODEL,
+        extensions=[Path(__file__).with_name("provider.mjs")],
+        arguments=["--no-session", *arguments],
+        env={"PI_OFFLINE": "1", "FORGE_SCRIPTED_PROVIDER": json.dumps(model.provider()), **env},
+    )

@@ -111,9 +111,7 @@ def _text(result: Frame | None) -> str:
 
 
 def _usage(usage: Frame, window: int | None) -> Usage:
-    tokens_in, tokens_out, read, written = (
-        usage.get(key, 0) for key in ("input", "output", "cacheRead", "cacheWrite")
-    )
+    tokens_in, tokens_out, read, written = (usage.get(key, 0) for key in ("input", "output", "cacheRead", "cacheWrite"))
     total = usage.get("totalTokens") or tokens_in + tokens_out + read + written
     return Usage(tokens_in, tokens_out, read, written, usage.get("cost", {}).get("total", 0.0), total, window)
 

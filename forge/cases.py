@@ -1,0 +1,50 @@
+"""Deciding a described call without a host, through the same hooks as a live one."""
+
+from typing import Any, NamedTuple
+
+from forge.config.diagnostics import closest
+from forge.config.models import Case
+from forge.config.validation import Validator
+from forge.engine import Forge
+from forge.policy.decision import Decision, ToolCall
+from forge.policy.toolset import ToolInfo, source_key
+from forge.session import activations
+from forge.session.host import stock_tools
+
+_CASE_KEYS = ("tool", "input", "capabilities", "registered", "baseline")
+
+
+class Outcome(NamedTuple):
+    call: ToolCall
+    decision: Decision
+    active: list[str]
+
+
+def read_case(data: Any, source: str, line: int) -> Case:
+    """A caller's own labels are passed over, but a misspelt key is not."""
+    if isinstance(data, dict):
+        data = {name: value for name, value in data.items() if value is not None and closest(name, _CASE_KEYS)}
+    return Validator(source, {(): line}).validate(Case, data)
+
+
+def arrange(forge: Forge, case: Case) -> None:
+    """Put the session in the state that the case describes."""
+    session = forge.session
+    if case.registered is None:
+        # A tool that is called is taken to exist, so that a case about an MCP tool need not list it.
+        session.host.tools = {case.tool: ToolInfo(case.tool)} | stock_tools()
+    else:
+        session.host.tools = {
+            tool.name: ToolInfo(tool.name, source_key(tool.source), tool.exposure or "direct")
+            for tool in case.registered
+        }
+    session.host.active, session.baseline = case.baseline, None
+    session.activations = activations.for_case(session, case.capabilities)
+    forge.sync()
+    forge.take_effects()
+
+
+def decide(forge: Forge, case: Case) -> Outcome:
+    arrange(forge, case)
+    call = ToolCall(case.tool, case.input)
+    return Outcome(call, forge.tool_call(call), list(forge.session.host.active))

@@ -1,0 +1,85 @@
+"""forge explain"""
+
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from forge.cases import Outcome, decide, read_case
+from forge.cli.output import AsJson, PresetArgument, say, say_json, say_marked
+from forge.config.diagnostics import ForgeError, one_line
+from forge.config.models import Case
+from forge.engine import Forge
+from forge.policy.decision import Decision
+from forge.policy.toolset import FILE_TOOLS, SHELL_TOOLS
+
+
+def _input(tool: str, argument: str | None) -> dict[str, Any]:
+    if argument is None:
+        return {}
+    try:
+        parsed = json.loads(argument)
+    except (ValueError, RecursionError):
+        parsed = None
+    if isinstance(parsed, dict):
+        return parsed
+    if tool not in (*SHELL_TOOLS, *FILE_TOOLS):
+        raise ForgeError(f"The arguments of {tool} must be a JSON object.")
+    return {"command" if tool in SHELL_TOOLS else "path": argument}
+
+
+def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
+    decision = outcome.decision
+    return {
+        "verdict": decision.verdict,
+        "reason": forge.describe(outcome.call, decision),
+        "rule": decision.rule,
+        "active": outcome.active,
+        "parts": [
+            {"command": text, "verdict": part.verdict, "reason": part.reason, "rule": part.rule}
+            for text, part in decision.parts
+        ],
+    }
+
+
+def _explain_lines(forge: Forge) -> None:
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        if not line.strip():
+            continue
+        try:
+            answer = _as_json(forge, decide(forge, read_case(json.loads(line), "<stdin>", number)))
+        except (ForgeError, ValueError, RecursionError) as problem:
+            reason = f"line {number} is not a case: {problem}"
+            answer = {"verdict": "deny", "reason": reason, "rule": None, "active": [], "error": True}
+        say_json(answer, indent=None)
+
+
+def _why(decision: Decision) -> str:
+    return f"{decision.reason} ({decision.rule})" if decision.rule else decision.reason
+
+
+def explain(
+    preset: PresetArgument,
+    tool: Annotated[str | None, typer.Argument(show_default=False)] = None,
+    argument: Annotated[str | None, typer.Argument(help="The command, the path or a JSON object.")] = None,
+    capability: Annotated[list[str] | None, typer.Option(help="Enable this capability first.")] = None,
+    jsonl: Annotated[bool, typer.Option("--jsonl", help="Read one case a line from stdin.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a preset decides on one call, and why."""
+    if jsonl == (tool is not None):
+        raise ForgeError("Give a tool, as in `forge explain reviewer bash ls`, or --jsonl, but not both.")
+    forge = Forge.open(preset)
+    if tool is None:
+        _explain_lines(forge)
+        return
+    outcome = decide(forge, Case(tool=tool, input=_input(tool, argument), capabilities=tuple(capability or ())))
+    if as_json:
+        say_json(_as_json(forge, outcome))
+        return
+    say_marked(outcome.decision.verdict, _why(outcome.decision))
+    if outcome.decision.remedy:
+        say(f"      {outcome.decision.remedy}")
+    for text, part in outcome.decision.parts:
+        say_marked(part.verdict, f"{one_line(text)}\n        {_why(part)}", indent="  ")

@@ -1,0 +1,26 @@
+"""forge list"""
+
+from forge.cli.output import AsJson, say_json, say_table
+from forge.config.layout import find_layout
+from forge.config.library import CAPABILITIES, PRESETS, PROFILES, Library
+from forge.session.review import listing
+
+
+def list_files(as_json: AsJson = False) -> None:
+    """List the presets, capabilities and profiles that apply here."""
+    library = Library(find_layout())
+    kinds = {"presets": PRESETS, "capabilities": CAPABILITIES, "profiles": PROFILES}
+    if as_json:
+        say_json({name: listing(library, kind) for name, kind in kinds.items()})
+        return
+    rows = (
+        (
+            kind.noun,
+            row["id"],
+            row["scope"],
+            row["description"] if row["valid"] else "Has errors: run forge check",
+        )
+        for kind in kinds.values()
+        for row in listing(library, kind)
+    )
+    say_table(("Kind", "Id", "Scope", "Description"), rows)

@@ -1,0 +1,53 @@
+"""Which preset applies when nobody has chosen one."""
+
+import re
+from typing import NamedTuple
+
+from forge.config.diagnostics import ConfigError, Origin, closest, error
+from forge.config.document import Document
+from forge.config.library import PRESETS, PROFILES, Library
+
+_KEY_AND_VALUE = re.compile(r"""(?<![\w-])([A-Za-z][\w -]{7,15})["']?\s*[:=]?\s*["']?(\w*)""")
+
+
+class Candidate(NamedTuple):
+    source: Document
+    preset: Document | None
+    profile: Document | None = None
+
+
+def _might_activate(library: Library, broken: Document) -> bool:
+    """A broken file stops everything unless its text shows that it was not meant to activate."""
+    try:
+        text = re.sub(r"(?m)^\s*#.*", "", library.snapshot.text(broken.path))
+    except ConfigError:
+        return True
+    return "\0" in text or any(
+        value.lower() not in ("false", "no", "off") and closest(name, ["autoActivate"], cutoff=0.75)
+        for name, value in _KEY_AND_VALUE.findall(text)
+    )
+
+
+def profile_preset(library: Library, profile: Document) -> Document | None:
+    reference = profile.valid().prompt_stack
+    if reference in (None, "none"):
+        return None
+    return library.follow(PRESETS, reference, profile, profile.model.at("prompt_stack"))
+
+
+def candidate_in(library: Library, scope: str) -> Candidate | None:
+    candidates: list[Candidate] = []
+    for kind in (PROFILES, PRESETS):
+        for document in library.all(kind, (scope,)):
+            if not (document.model.auto_activate if document.model else _might_activate(library, document)):
+                continue
+            document.valid()
+            if kind is PROFILES:
+                candidates.append(Candidate(document, profile_preset(library, document), document))
+            elif not any(known.preset and known.preset.path == document.path for known in candidates):
+                candidates.append(Candidate(document, document))
+    if len(candidates) > 1:
+        first, second = (candidate.source for candidate in candidates[:2])
+        origin: Origin = second.model.at("auto_activate")
+        raise ConfigError(error(origin, f"{first.path} has autoActivate too. Keep it in one of them."))
+    return candidates[0] if candidates else None

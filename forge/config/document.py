@@ -1,0 +1,24 @@
+"""A file that has been read, valid or not."""
+
+from typing import Any, NamedTuple
+
+from forge.config.diagnostics import ConfigError, Diagnostic, errors_in
+
+
+class Document(NamedTuple):
+    path: str
+    id: str
+    model: Any
+    """None if the file has errors."""
+    diagnostics: tuple[Diagnostic, ...]
+    scope: str = ""
+
+    @property
+    def key(self) -> str:
+        """The selector that names exactly this file."""
+        return self.path if self.scope == "file" else f"{self.scope}:{self.id}"
+
+    def valid(self) -> Any:
+        if self.model is None:
+            raise ConfigError(*errors_in(self.diagnostics))
+        return self.model

@@ -1,0 +1,157 @@
+"""Finding presets, capabilities, profiles and policies across the scopes."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.config.bundled import DATA
+from forge.config.diagnostics import ConfigError, Origin, error, suggestion
+from forge.config.document import Document
+from forge.config.layout import Layout
+from forge.config.models import Capability, Policy, Preset, Profile
+from forge.config.node import Node
+from forge.config.snapshot import SUFFIXES, Snapshot
+
+# From the innermost outward. A reference may look outward, never inward.
+SCOPES = ("project", "global", "builtin")
+LEGACY_PRESETS = ".pi/prompt-stacks"
+
+
+class Kind(NamedTuple):
+    noun: str
+    model: type[Node]
+    folders: tuple[str, ...]
+
+
+PRESETS = Kind("preset", Preset, ("presets", "prompt-stacks"))
+CAPABILITIES = Kind("capability", Capability, ("capabilities",))
+PROFILES = Kind("profile", Profile, ("agent-profiles",))
+KINDS = (PRESETS, CAPABILITIES, PROFILES)
+
+
+def is_path(selector: str) -> bool:
+    return os.sep in selector or selector.lower().endswith(SUFFIXES)
+
+
+def _with_duplicates_refused(documents: list[Document]) -> list[Document]:
+    counts = Counter(document.id for document in documents)
+
+    def refused(document: Document) -> Document:
+        others = ", ".join(other.path for other in documents if other.id == document.id and other != document)
+        clash = error(Origin(document.path, 1), f"the id '{document.id}' is also used by {others}. Rename one.")
+        return document._replace(model=None, diagnostics=(*document.diagnostics, clash))
+
+    return [refused(document) if counts[document.id] > 1 else document for document in documents]
+
+
+class Library:
+    def __init__(self, layout: Layout, snapshot: Snapshot | None = None) -> None:
+        self.layout = layout
+        self.snapshot = snapshot or Snapshot()
+        self._homes = {"project": layout.project, "global": layout.user, "builtin": DATA}
+        self._documents: dict[tuple[type[Node], Path], Document] = {}
+
+    def all(self, kind: Kind, scopes: tuple[str, ...] = SCOPES) -> list[Document]:
+        return [document for scope in scopes for document in self._in(kind, scope, self._homes[scope])]
+
+    def policies(self) -> list[Document]:
+        return [
+            self._read(Policy, path)._replace(scope="file")
+            for folder in self.layout.policy_folders()
+            for path in self.snapshot.files_in(folder)
+            if path.stem.lower() == "policy"
+        ]
+
+    def select(self, kind: Kind, selector: str) -> Document:
+        """What a person means by an id, `scope:id` or a path."""
+        if is_path(selector):
+            return self._at(kind, self.layout.cwd / os.path.expanduser(selector))
+        scopes, identity = self._scopes_named(selector, SCOPES, None)
+        found = [document for scope in scopes if (document := self._find(kind, scope, identity))]
+        if not found:
+            for document in self.all(kind, scopes):
+                if Path(document.path).stem == identity:
+                    document.valid()
+            raise self._unknown(kind, selector, SCOPES, None)
+        if len(found) > 1 and found[0].scope == "project":
+            choices = " or ".join(document.key for document in found)
+            message = f"this project has its own {kind.noun} '{identity}'. Say which one you mean: {choices}."
+            raise ConfigError(error(Origin(found[0].path, 1), message))
+        return found[0]
+
+    def follow(self, kind: Kind, reference: str, source: Document, origin: Origin | None) -> Document:
+        """What a file means by a reference."""
+        if is_path(reference):
+            return self._at(kind, Path(source.path).parent / os.path.expanduser(reference))
+        outward = SCOPES[SCOPES.index(source.scope) :] if source.scope in SCOPES else SCOPES
+        scopes, identity = self._scopes_named(reference, outward, origin)
+        # A file outside every scope brings the folders beside it along as its project.
+        if source.scope == "file" and "project" in scopes:
+            for document in self._beside(kind, Path(source.path)):
+                if document.id == identity:
+                    return document
+        for scope in scopes:
+            if found := self._find(kind, scope, identity):
+                return found
+        raise self._unknown(kind, reference, outward, origin)
+
+    def _beside(self, kind: Kind, path: Path) -> list[Document]:
+        if any(path.parent.name in known.folders for known in KINDS):
+            return self._in(kind, "file", path.parent.parent)
+        return []
+
+    @staticmethod
+    def _scopes_named(selector: str, reachable: tuple[str, ...], origin: Origin | None) -> tuple[tuple[str, ...], str]:
+        scope, _, identity = selector.strip().rpartition(":")
+        scope = "global" if scope == "user" else scope
+        if scope and scope not in reachable:
+            raise ConfigError(error(origin, f"'{scope}:' cannot be named here. {suggestion(scope, reachable)}"))
+        return (scope,) if scope else reachable, identity
+
+    def _unknown(self, kind: Kind, selector: str, scopes: tuple[str, ...], origin: Origin | None) -> ConfigError:
+        known = [document.key if ":" in selector else document.id for document in self.all(kind, scopes)]
+        return ConfigError(error(origin, f"there is no {kind.noun} '{selector}'. {suggestion(selector, known)}"))
+
+    def _paths(self, kind: Kind, scope: str, home: Path | None) -> list[Path]:
+        if home is None:
+            return []
+        paths = [path for folder in kind.folders for path in self.snapshot.files_in(home / folder)]
+        if kind is PRESETS and scope == "project":
+            taken = {path.name for path in paths}
+            legacy = self.snapshot.files_in(self.layout.root / LEGACY_PRESETS)
+            paths += [path for path in legacy if path.name not in taken]
+        return paths
+
+    def _in(self, kind: Kind, scope: str, home: Path | None) -> list[Document]:
+        paths = self._paths(kind, scope, home)
+        return _with_duplicates_refused([self._read(kind.model, path)._replace(scope=scope) for path in paths])
+
+    def _find(self, kind: Kind, scope: str, identity: str) -> Document | None:
+        if scope == "builtin":
+            # A built-in's id is its stem, so the others need not be read.
+            paths = (path for path in self._paths(kind, scope, DATA) if path.stem == identity)
+            return next((self._read(kind.model, path)._replace(scope=scope) for path in paths), None)
+        return next((document for document in self.all(kind, (scope,)) if document.id == identity), None)
+
+    def _at(self, kind: Kind, path: Path) -> Document:
+        path = Path(os.path.normpath(path))
+        for scope, home in self._homes.items():
+            for known in self._paths(kind, scope, home):
+                if known.name == path.name and known.resolve() == path.resolve():
+                    return next(found for found in self._in(kind, scope, home) if found.path == str(known))
+        return self._read(kind.model, path)._replace(scope="file")
+
+    def _read(self, model: type[Node], path: Path) -> Document:
+        if (model, path) not in self._documents:
+            try:
+                document = self._parse(model, str(path), self.snapshot.text(str(path)))
+            except ConfigError as problem:
+                document = Document(str(path), path.stem, None, problem.diagnostics)
+            self._documents[model, path] = document
+        return self._documents[model, path]
+
+    def _parse(self, model: type[Node], path: str, text: str) -> Document:
+        from forge.config.reader import read_document
+
+        return read_document(model, path, text)

@@ -1,0 +1,53 @@
+"""Matching tool and skill names against patterns."""
+
+import fnmatch
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+MCP_PREFIX = "mcp__"
+MCP_NAME_LIMIT = 64
+MCP_KEPT_BEFORE_SUFFIX = 55
+COLLISION_SUFFIX = re.compile(r"_[0-9a-f]{8}\Z")
+
+
+@lru_cache(maxsize=4096)
+def _wildcard(pattern: str) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(re.sub(r"([?[])", r"[\1]", pattern)))
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Whole name, case-sensitive; only `*` is special."""
+    return bool(_wildcard(pattern).match(name)) if "*" in pattern else pattern == name
+
+
+def grants(patterns: Iterable[str], name: str) -> bool:
+    return any(matches(pattern, name) for pattern in patterns)
+
+
+@lru_cache(maxsize=4096)
+def underscored(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_*]", "_", name)
+
+
+def restricts(pattern: str, name: str) -> bool:
+    """Like `matches`, and also across the ways in which Pi renames an MCP tool."""
+    if matches(pattern, name):
+        return True
+    if not name.startswith(MCP_PREFIX):
+        return False
+    pattern, name = underscored(pattern), underscored(name)
+    stem = COLLISION_SUFFIX.sub("", name)
+    if matches(pattern, name) or matches(pattern, stem):
+        return True
+    if stem == name:
+        return COLLISION_SUFFIX.sub("", pattern) in (name, name[:MCP_KEPT_BEFORE_SUFFIX])
+    return len(stem) == MCP_KEPT_BEFORE_SUFFIX and pattern.startswith(stem) and not COLLISION_SUFFIX.search(pattern)
+
+
+def restriction_on(name: str, patterns: Iterable[str]) -> str | None:
+    return next((pattern for pattern in patterns if restricts(pattern, name)), None)
+
+
+def permitted(name: str, allow: Iterable[str] | None, deny: Iterable[str]) -> bool:
+    return (allow is None or grants(allow, name)) and restriction_on(name, deny) is None

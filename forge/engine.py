@@ -1,0 +1,181 @@
+"""The object that a host drives: events go in, results and effects come out."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import pluggy
+
+from forge.config.diagnostics import ForgeError, one_line, printable
+from forge.config.layout import find_layout
+from forge.hookspecs import Hooks
+from forge.plugins import built_in_plugins
+from forge.policy.decision import Decision, ToolCall, strictest
+from forge.policy.disk import Disk
+from forge.prompt.messages import Request
+from forge.session import baseline, lifecycle, selection
+from forge.session.entries import Entry
+from forge.session.host import Effect, Flow, Host, finish
+from forge.session.state import Choice, Session
+
+ONCE, FOR_SESSION, NO = "Allow once", "Allow this exact call for the session", "No"
+
+UNOPPOSED = Decision("allow", "nothing forbids it")
+
+
+def _fingerprint(call: ToolCall) -> str:
+    return hashlib.sha256(json.dumps([call.tool, call.input], sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def _question(call: ToolCall, decision: Decision) -> str:
+    """A person must see all that they approve, so a command is never shortened."""
+    command = call.input.get("command")
+    shown = (
+        [command]
+        if isinstance(command, str) and call.tool in ("bash", "powershell")
+        else [f"{name}: {one_line(json.dumps(value, ensure_ascii=False), 2000)}" for name, value in call.input.items()]
+    )
+    return printable("\n".join([f"Forge: allow {call.tool}?", *shown, f"Asked because {decision.reason}"]))
+
+
+class Forge:
+    def __init__(
+        self,
+        cwd: str | os.PathLike[str] = ".",
+        *,
+        host: Host | None = None,
+        plugins: Iterable[object] = (),
+        disk: Disk | None = None,
+        root: str | None = None,
+    ) -> None:
+        self._manager = pluggy.PluginManager("forge")
+        self._manager.add_hookspecs(Hooks)
+        self.session = Session(find_layout(cwd, root), host or Host(), self._manager.hook, disk or Disk())
+        self.session.plugin_failure = self._register(plugins)
+
+    @classmethod
+    def open(cls, preset: str | None = None, cwd: str | os.PathLike[str] = ".", **options: Any) -> Self:
+        """A started Forge under a preset, or the automatic one. Raises `ForgeError` if it cannot be loaded."""
+        forge = cls(cwd, **options)
+        finish(forge.start(selection.chosen(preset) if preset is not None else None))
+        forge.require_ready()
+        return forge
+
+    def _register(self, plugins: Iterable[object]) -> str | None:
+        failure = None
+        try:
+            for plugin in plugins:
+                self._manager.register(plugin)
+            self._manager.load_setuptools_entrypoints("forge")
+            self._manager.check_pending()
+        except (Exception, SystemExit) as problem:
+            failure = f"A Forge plugin failed to load: {problem!r}. Mend or uninstall it, then restart Pi."
+        # pluggy calls the last registered first.
+        for plugin in reversed(built_in_plugins()):
+            self._manager.register(plugin)
+        return failure
+
+    @property
+    def problem(self) -> str | None:
+        """Why nothing may run, if that is so."""
+        return self.session.problem
+
+    def require_ready(self) -> None:
+        if self.problem:
+            raise ForgeError(self.problem)
+
+    def take_effects(self) -> list[Effect]:
+        effects, self.session.effects = self.session.effects, []
+        return effects
+
+    def start(
+        self,
+        choice: Choice | None = None,
+        reason: str = "startup",
+        entries: Sequence[Entry] = (),
+        memory: Mapping[str, Any] | None = None,
+    ) -> Flow[None]:
+        yield from lifecycle.start(self.session, choice, reason, entries, memory or {})
+        self.sync()
+
+    def sync(self) -> None:
+        """Bring the host's active tools in line, through a `set_tools` effect."""
+        baseline.sync(self.session)
+
+    def before_agent_start(self, prompt: str | None = None) -> None:
+        self.require_ready()
+        lifecycle.begin_run(self.session, prompt)
+        self.sync()
+        self.session.hooks.before_agent_start(session=self.session, prompt=prompt)
+
+    def context_with_system(self, request: Request) -> None:
+        """Edits the request in place. If this raises, the request must not be sent."""
+        self.require_ready()
+        if self.session.run is None:
+            self.before_agent_start()
+        self.sync()
+        self.session.hooks.context_with_system(session=self.session, request=request)
+
+    def agent_settled(self) -> None:
+        lifecycle.end_run(self.session)
+        self.sync()
+
+    def tool_call(self, call: ToolCall) -> Decision:
+        """What the plugins make of a call. It asks nobody, records nothing and never raises."""
+        return self.judge(call) or UNOPPOSED
+
+    def judge(self, call: ToolCall) -> Decision | None:
+        """As `tool_call`, but None if no plugin had anything to say."""
+        if self.problem:
+            return Decision("deny", self.problem)
+        # Not through pluggy's own call, in which a wrapper could overrule the other plugins.
+        answers = [self._answer(plugin, call) for plugin in reversed(self._manager.hook.tool_call.get_hookimpls())]
+        return strictest(answer for answer in answers if answer is not None)
+
+    def _answer(self, plugin: pluggy.HookImpl, call: ToolCall) -> Decision | None:
+        arguments = {"session": self.session, "call": call}
+        try:
+            answer = plugin.function(*(arguments[name] for name in plugin.argnames))
+            if answer is None or isinstance(answer, Decision):
+                return answer
+            raise TypeError(f"it returned {type(answer).__name__}, not a Decision")
+        except (Exception, SystemExit) as problem:
+            name = plugin.function.__module__
+            return Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Mend or uninstall it.")
+
+    def resolve(self, call: ToolCall, decision: Decision) -> Flow[Decision]:
+        """Turn a decision into a final allow or deny, asking a person if need be, and report it."""
+        if decision.verdict == "ask":
+            decision = yield from self._ask(call, decision)
+        self.session.hooks.tool_decided(session=self.session, call=call, decision=decision)
+        return decision
+
+    def _ask(self, call: ToolCall, decision: Decision) -> Flow[Decision]:
+        def outcome(verdict: Any, what: str) -> Decision:
+            return replace(decision, verdict=verdict, reason=f"{what}: {decision.reason}", remedy="")
+
+        if _fingerprint(call) in self.session.approved:
+            return outcome("allow", "approved for this session")
+        if not self.session.host.can_ask:
+            return outcome("deny", "it needs a person's approval, and nobody is there to ask")
+        answer = yield Effect("select", {"title": _question(call, decision), "options": [ONCE, FOR_SESSION, NO]})
+        if answer not in (ONCE, FOR_SESSION):
+            return outcome("deny", "the user did not approve it")
+        # The preset may have changed while the question was open.
+        if (current := self.tool_call(call)).verdict == "deny":
+            return current
+        if answer == FOR_SESSION:
+            self.session.approved.add(_fingerprint(call))
+        return outcome("allow", "approved by the user")
+
+    def describe(self, call: ToolCall, decision: Decision) -> str:
+        """The tool, the preset, the cause and what to do next."""
+        preset = f"the preset '{self.session.preset.id}'" if self.session.preset else "no preset"
+        verb = {"allow": "allows", "ask": "asks about", "deny": "blocked"}[decision.verdict]
+        text = f"Forge {verb} {call.tool} under {preset}: {decision.reason.rstrip('.')}."
+        if decision.verdict == "deny":
+            text += " " + (decision.remedy or "Do not work around this; go on without it, or tell the user.")
+        return text

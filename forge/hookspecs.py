@@ -1,0 +1,91 @@
+"""The hooks. Forge's own plugins are called first, in a fixed order, then everyone else's."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import pluggy
+
+from forge.config.diagnostics import Diagnostic
+from forge.config.presets import LoadedPreset
+from forge.policy.decision import Decision, ToolCall
+from forge.prompt.facts import Macro, Slot
+from forge.prompt.messages import Message, Request
+from forge.session.host import Flow
+from forge.session.state import Session
+
+hookspec = pluggy.HookspecMarker("forge")
+hookimpl = pluggy.HookimplMarker("forge")
+
+
+class Command(NamedTuple):
+    """A subcommand of one of Forge's slash commands. `run` gets the session and the arguments."""
+
+    name: str
+    """As typed, without the slash: `preset use`."""
+    usage: str
+    """`<required>`, `[optional]`, and `<text...>` for the rest of the line."""
+    about: str
+    run: Callable[..., str | Flow[str]]
+    complete: Callable[[Session], Iterable[str]] | None = None
+
+
+class Hooks:
+    @hookspec
+    def before_agent_start(self, session: Session, prompt: str | None) -> None:
+        """A run begins. `prompt` is None for a wake."""
+
+    @hookspec
+    def context_with_system(self, session: Session, request: Request) -> None:
+        """Edit a request in place before it goes to the model. If this raises, it is not sent."""
+
+    @hookspec
+    def tool_call(self, session: Session, call: ToolCall) -> Decision | None:
+        """Judge a call. The strictest answer wins, raising denies, and any answer freezes the input."""
+
+    @hookspec
+    def tool_decided(self, session: Session, call: ToolCall, decision: Decision) -> None:
+        """Observe the final decision on a live call, after any question."""
+
+    @hookspec(firstresult=True)
+    def tool_result(self, session: Session, call: ToolCall, text: str) -> str | None:
+        """Replace a tool's output. Subscribe to `tool_result:NAME`."""
+
+    @hookspec
+    def message_end(self, session: Session, messages: list[Message]) -> None:
+        """Replace the one message in the list before it is stored. Subscribe to `message_end`."""
+
+    @hookspec(firstresult=True)
+    def turn_end(self, session: Session, tokens: int) -> Flow[Mapping[str, Any] | None] | None:
+        """Give a flow that yields a compaction entry. Subscribe to `turn_end`."""
+
+    @hookspec
+    def provider_request(self, session: Session, payload: Any) -> None:
+        """Observe what is sent to the provider. Subscribe to `provider_request`."""
+
+    @hookspec
+    def setup_loaded(self, session: Session) -> None:
+        """A preset, or none, has taken effect in this process."""
+
+    @hookspec
+    def state_changed(self, session: Session, kind: str, detail: Mapping[str, Any]) -> None:
+        """The `preset` or a `capability` has changed."""
+
+    @hookspec
+    def subscriptions(self, session: Session) -> Iterable[str] | None:
+        """The optional events and details that this plugin needs from the host just now."""
+
+    @hookspec
+    def check_preset(self, session: Session, preset: LoadedPreset) -> Iterable[Diagnostic] | None:
+        """Report problems. An error keeps the preset from being activated."""
+
+    @hookspec
+    def forge_slots(self) -> Mapping[str, Slot] | None:
+        """Slots by name."""
+
+    @hookspec
+    def forge_macros(self) -> Mapping[str, Macro] | None:
+        """Macros by name, for `{{ extensions.NAME }}`."""
+
+    @hookspec
+    def forge_commands(self) -> Iterable[Command] | None:
+        """Subcommands of /preset, /capability, /profile and /forge."""

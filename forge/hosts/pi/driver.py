@@ -1,0 +1,90 @@
+"""Driving a Pi whose gate is known to be live, and hearing its decisions."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from forge.config.bundled import PACKAGE
+from forge.config.diagnostics import ForgeError
+from forge.hosts.installer import cache_folder
+from forge.hosts.pi.loader import write_loader
+from forge.hosts.rpc.client import PiClient
+from forge.hosts.rpc.errors import PiError
+from forge.hosts.rpc.events import Event, Notice, Status
+from forge.hosts.rpc.launch import Launch
+
+
+class Decided(NamedTuple):
+    call: str
+    tool: str
+    verdict: str
+    reason: str
+    """As the model is told it."""
+    cause: str | None
+    rule: str | None
+
+
+def decision_in(event: Event) -> Decided | None:
+    if isinstance(event, Status) and event.key == "forge:decision" and event.text:
+        report = json.loads(event.text)
+        return Decided(*(report.get(name) for name in Decided._fields))
+    return None
+
+
+class GatedPi:
+    def __init__(self, client: PiClient, loader: Path) -> None:
+        self.client = client
+        self.notices: list[Notice] = []
+        commands = client.request("get_commands")["commands"]
+        ours = (c["name"] for c in commands if Path(c["sourceInfo"]["path"]).resolve() == loader.resolve())
+        # Pi would send an unknown slash command to the model, and it renames one that two extensions share.
+        self._command = next((name for name in ours if name.partition(":")[0] == "forge"), None)
+
+    def command(self, text: str) -> str:
+        """Run `/forge TEXT` and return its answer."""
+        if self._command is None:
+            raise PiError("gate_not_live", "Pi did not load Forge. Run `forge doctor`.")
+        events = self.client.prompt(f"/{self._command} {text}", timeout=60)
+        *earlier, answer = [event for event in events if isinstance(event, Notice)] or [Notice("error", "no answer")]
+        self.notices += earlier
+        if answer.level != "info":
+            raise PiError("gate_not_live", answer.text)
+        return answer.text
+
+    def report(self) -> dict[str, Any]:
+        report: dict[str, Any] = json.loads(self.command("status --json"))
+        return report
+
+
+@contextmanager
+def gated_pi(
+    launch: Launch,
+    preset: str,
+    mode: Literal["unattended", "rehearsal"] = "unattended",
+    *,
+    installed: Path | None = None,
+    timeout: float = 60,
+) -> Iterator[GatedPi]:
+    """Neither mode asks anyone, and a rehearsal runs no tool. `installed` relies on that loader instead."""
+    name = hashlib.sha256(f"{sys.executable}\0{PACKAGE}".encode()).hexdigest()[:12]
+    loader = installed or write_loader(cache_folder() / "loaders" / f"forge-gate-{name}.ts")
+    launch = replace(
+        launch,
+        extensions=launch.extensions if installed else [loader, *launch.extensions],
+        arguments=[*launch.arguments, f"--preset={preset}"],
+        env={**launch.env, "FORGE_DRIVER": mode},
+    )
+    with PiClient(launch, timeout=timeout) as client:
+        pi = GatedPi(client, loader)
+        if problem := pi.report()["problem"]:
+            raise PresetRefused(problem)
+        yield pi
+
+
+class PresetRefused(ForgeError):
+    """The gate is live, and has stopped the session."""

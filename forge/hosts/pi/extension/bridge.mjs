@@ -1,0 +1,189 @@
+// The conversation with Python: what it must be told, the effects it asks for, and its replacement.
+import { createHash } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
+import { Python } from "./process.mjs";
+
+/** @typedef {import("@earendil-works/pi-coding-agent").ExtensionAPI} API */
+/** @typedef {import("@earendil-works/pi-coding-agent").ExtensionContext} Context */
+/** @typedef {typeof import("@earendil-works/pi-coding-agent")} Host */
+/** @typedef {Record<string, (data: any, ctx: Context) => unknown>} Effects */
+/**
+ * What outlives a session, and so a reload. Python alone knows what `memory` means.
+ * @typedef {{memory: Record<string, unknown>, env: Record<string, string | undefined>, driver?: string,
+ *   toolsBeforeReload?: string[]}} Shared
+ */
+
+const ANSWER_SECONDS = 4;
+const START_SECONDS = 15;
+const RESTART_PAUSE_MS = 3000;
+
+// Node never re-reads these files, so after an upgrade Python must be able to tell that they are old.
+const folder = new URL(".", import.meta.url);
+const digest = readdirSync(folder)
+  .filter((name) => name.endsWith(".mjs"))
+  .sort()
+  .reduce((hash, name) => hash.update(readFileSync(new URL(name, folder))), createHash("sha256"))
+  .digest("hex");
+
+/** @param {Context} ctx */
+export function forgeEntries(ctx) {
+  return ctx.sessionManager
+    .getBranch()
+    .flatMap((entry) =>
+      entry.type === "custom" && entry.customType.startsWith("forge-")
+        ? [{ type: entry.customType, data: entry.data }]
+        : [],
+    );
+}
+
+export class Bridge {
+  /** @type {Set<string>} The optional events and details that Python has asked for. */
+  wants = new Set();
+  /** @type {Effects} */
+  effects = {};
+  /** @type {Record<string, () => unknown>} Further facts about the host, resent when they are replaced. */
+  facts = {};
+  /** @type {(() => void)[]} */
+  onWants = [];
+  /** @type {Map<string, unknown>} What the current process has been told. */
+  told = new Map();
+  /** @type {Python | undefined} */
+  #python;
+  /** @type {Promise<unknown> | undefined} */
+  #started;
+  /** Why the next process is started: the session's own reason until one has started. */
+  #reason = "startup";
+  #failedAt = 0;
+  #closed = false;
+  /** @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+
+  /** @param {API} pi @param {Host} host @param {string} interpreter @param {Shared} shared */
+  constructor(pi, host, interpreter, shared) {
+    this.pi = pi;
+    this.host = host;
+    this.interpreter = interpreter;
+    this.shared = shared;
+  }
+
+  get alive() {
+    return this.#python !== undefined && !this.#python.failure;
+  }
+
+  /** @param {Context} ctx @param {string} reason */
+  start(ctx, reason) {
+    const repeated = this.#reason === "recover" && reason !== "recover";
+    if (!repeated) this.#reason = reason;
+    if (!this.alive) this.#python = new Python(this.interpreter);
+    const python = /** @type {Python} */ (this.#python);
+    this.told.clear();
+    const frame = () => ({
+      type: "start",
+      digest,
+      version: this.host.VERSION,
+      cwd: ctx.cwd,
+      reason: repeated ? "repeat" : reason,
+      flag: this.pi.getFlag("preset"),
+      env: this.shared.env,
+      driver: this.shared.driver ?? null,
+      memory: this.shared.memory,
+      entries: forgeEntries(ctx),
+    });
+    this.#started = this.#converse(python, ctx, frame, START_SECONDS).then(
+      () => (this.#reason = "recover"),
+      (error) => {
+        this.#failedAt = Date.now();
+        this.discard();
+        throw error;
+      },
+    );
+    return this.#started;
+  }
+
+  /**
+   * Send an event and return its result. Every failure throws.
+   * @param {Context} ctx @param {string} type @param {object | (() => object)} [fields] @returns {Promise<any>}
+   */
+  async send(ctx, type, fields = {}) {
+    if (this.#closed) throw new Error("Forge's session has ended.");
+    if (!this.alive && Date.now() - this.#failedAt > RESTART_PAUSE_MS) this.start(ctx, this.#reason);
+    await this.#started;
+    const frame = () => ({ type, ...(typeof fields === "function" ? fields() : fields) });
+    return this.#converse(/** @type {Python} */ (this.#python), ctx, frame, ANSWER_SECONDS);
+  }
+
+  /** End the process; the next event starts another, which reads the branch afresh. */
+  discard() {
+    this.#python?.stop("was ended");
+  }
+
+  close() {
+    this.#closed = true;
+    this.discard();
+  }
+
+  /** Whether Pi's tools differ from what Python was last told. */
+  toolsChanged() {
+    return this.told.get("active") !== JSON.stringify(this.pi.getActiveTools());
+  }
+
+  /** @param {Python} python @param {Context} ctx @param {() => object} frame @param {number} seconds */
+  async #converse(python, ctx, frame, seconds) {
+    let reply = await this.#exchange(python, ctx, frame, seconds);
+    while (reply.await) {
+      const [flow, value] = [reply.flow, await this.#perform(reply.await, ctx)];
+      reply = await this.#exchange(python, ctx, () => ({ type: "resume", flow, value }), seconds);
+    }
+    if (!("result" in reply)) throw new Error(reply.error);
+    return reply.result;
+  }
+
+  /** @param {Python} python @param {Context} ctx @param {() => object} frame @param {number} seconds */
+  #exchange(python, ctx, frame, seconds) {
+    const turn = this.#queue.then(async () => {
+      if (python.failure) throw python.failure;
+      try {
+        const reply = await python.exchange({ ...frame(), host: this.#changedFacts(ctx) }, seconds);
+        for (const effect of reply.effects ?? []) this.#perform(effect, ctx);
+        if (reply.wants) this.wants = new Set(reply.wants);
+        for (const listener of this.onWants) listener();
+        return reply;
+      } catch (error) {
+        // The two sides may now disagree about the state, so the next event starts afresh.
+        python.stop("lost step with Pi");
+        throw error;
+      }
+    });
+    this.#queue = turn.catch(() => {});
+    return turn;
+  }
+
+  /** @param {[string, any]} effect @param {Context} ctx */
+  #perform([kind, data], ctx) {
+    return this.effects[kind](data, ctx);
+  }
+
+  /** @param {Context} ctx */
+  #changedFacts(ctx) {
+    const current = {
+      tools: this.pi.getAllTools().map((tool) => [tool.name, tool.sourceInfo, tool.exposure, tool.namespace?.name]),
+      active: this.pi.getActiveTools(),
+      trusted: ctx.isProjectTrusted(),
+      can_ask: ctx.hasUI && !this.shared.driver,
+      session_id: ctx.sessionManager.getSessionId(),
+      model: ctx.model ? `${ctx.model.provider}/${ctx.model.id}` : "",
+      thinking: this.pi.getThinkingLevel(),
+      system_updates: /** @type {any} */ (ctx.model?.compat)?.supportsMidConvoSystemMessages === true,
+    };
+    /** @type {Record<string, unknown>} */
+    const changed = {};
+    /** @param {string} name @param {unknown} value @param {unknown} mark */
+    const note = (name, value, mark) => {
+      if (this.told.get(name) !== mark) changed[name] = value;
+      this.told.set(name, mark);
+    };
+    for (const [name, value] of Object.entries(current)) note(name, value, JSON.stringify(value));
+    for (const [name, read] of Object.entries(this.facts)) note(name, read(), read());
+    return changed;
+  }
+}

@@ -1,0 +1,111 @@
+// Tool calls and their results. Only an explicit allow runs a tool.
+import { complain, messageOf } from "./effects.mjs";
+import { edited, outline, textOf } from "./outline.mjs";
+
+/** @typedef {import("./bridge.mjs").Context} Context */
+
+/** @param {any} value */
+function freeze(value) {
+  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(freeze);
+}
+
+/** The text arguments that the model sent and that `input` no longer shows. @param {any} sent @param {any} input */
+function replacedArguments(sent, input) {
+  const replaced = Object.entries(sent ?? {}).filter(
+    ([name, value]) => typeof value === "string" && typeof input[name] === "string" && input[name] !== value,
+  );
+  return Object.fromEntries(replaced);
+}
+
+/** @template T @param {Promise<T>} work @param {AbortSignal | undefined} signal @returns {Promise<T>} */
+function unlessAborted(work, signal) {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(new Error("The run was aborted."));
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+  });
+}
+
+/** @param {string} text */
+const textContent = (text) => [{ type: /** @type {const} */ ("text"), text }];
+
+/** @param {import("./bridge.mjs").Bridge} bridge */
+export function gateCalls(bridge) {
+  const { pi } = bridge;
+  /** @type {Map<string, unknown>} Calls that have begun but not yet reached the gate, with their arguments. */
+  const unjudged = new Map();
+  /** @type {Map<number | string, string>} Streamed arguments, by content index and then by call id. */
+  const streamed = new Map();
+  /** @type {Promise<unknown>} One call is judged at a time, so questions come one at a time. */
+  let queue = Promise.resolve();
+
+  /** @param {Context} ctx @param {string} call @param {string} tool @param {object} answer */
+  const report = (ctx, call, tool, answer) => {
+    if (bridge.shared.driver) ctx.ui.setStatus("forge:decision", JSON.stringify({ ...answer, call, tool }));
+  };
+
+  pi.on("message_update", ({ assistantMessageEvent: update }) => {
+    if (!bridge.wants.has("raw_input")) return;
+    if (update.type === "toolcall_start") streamed.delete(update.contentIndex);
+    if (update.type === "toolcall_delta") {
+      streamed.set(update.contentIndex, (streamed.get(update.contentIndex) ?? "") + update.delta);
+    }
+    if (update.type === "toolcall_end") streamed.set(update.toolCall.id, streamed.get(update.contentIndex) ?? "");
+  });
+  pi.on("tool_execution_start", (event) => void unjudged.set(event.toolCallId, event.args));
+  pi.on("turn_start", () => (unjudged.clear(), streamed.clear()));
+
+  pi.on("tool_call", async ({ toolCallId: call, toolName: tool, parentToolCallId: parent, input }, ctx) => {
+    const original = replacedArguments(unjudged.get(call), input);
+    unjudged.delete(call);
+    const fields = { call, tool, parent, input, original, raw: streamed.get(call) };
+    const judged = queue.then(() => bridge.send(ctx, "tool_call", fields));
+    queue = judged.catch(() => {});
+    const answer = await unlessAborted(judged, ctx.signal).catch((error) => ({
+      verdict: "deny",
+      reason: `Forge blocked ${tool} because it could not decide. ${messageOf(error)}`,
+    }));
+    report(ctx, call, tool, answer);
+    if (answer?.run !== true) return { block: true, reason: answer.reason };
+    if (answer.freeze) freeze(input);
+  });
+
+  pi.on("tool_result", async (event, ctx) => {
+    if (!bridge.wants.has(`tool_result:${event.toolName}`) || event.isError) return;
+    // Details can repeat the output, so they go when it is replaced.
+    const replacement = (/** @type {string} */ text) => ({ content: textContent(text), details: {} });
+    try {
+      const fields = { call: event.toolCallId, tool: event.toolName, input: event.input, text: textOf(event) };
+      const text = await bridge.send(ctx, "tool_result", fields);
+      return text === null ? undefined : replacement(text);
+    } catch (error) {
+      return { ...replacement(`Forge withheld this output. ${messageOf(error)}`), isError: true };
+    }
+  });
+
+  pi.on("message_end", async (event, ctx) => {
+    let message = event.message;
+    if (message.role !== "assistant" && message.role !== "toolResult") return;
+    if (message.role === "toolResult" && unjudged.has(message.toolCallId) && !ctx.signal?.aborted) {
+      const { toolCallId: call, toolName: tool } = message;
+      const fields = { call, tool, input: unjudged.get(call), raw: streamed.get(call) };
+      const answer = await bridge.send(ctx, "tool_missed", fields).catch(() => null);
+      if (answer) {
+        report(ctx, call, tool, answer);
+        message = { ...message, content: textContent(answer.reason) };
+      }
+    }
+    const failed = message.role === "assistant" && message.stopReason === "error";
+    if (bridge.wants.has("message_end") || (failed && bridge.wants.has("failed_message"))) {
+      try {
+        const edit = await bridge.send(ctx, "message_end", { message: outline(message, true) });
+        if (edit) message = edited(message, edit);
+      } catch (error) {
+        complain(ctx, error);
+        ctx.abort();
+      }
+    }
+    return message === event.message ? undefined : { message };
+  });
+}

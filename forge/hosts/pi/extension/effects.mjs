@@ -1,0 +1,75 @@
+// What Python can ask Pi to do.
+
+/** @typedef {import("./bridge.mjs").Context} Context */
+
+const RPC_ANSWER_MS = 120_000;
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {Context} ctx @param {string} text @param {"info" | "warning" | "error"} level */
+function notify(ctx, text, level) {
+  if (ctx.hasUI) ctx.ui.notify(text, level);
+  else process.stderr.write(`${text}\n`);
+}
+
+/** Tell the user, and make a script's Pi exit non-zero. @param {Context} ctx @param {unknown} error */
+export function complain(ctx, error) {
+  notify(ctx, messageOf(error), "error");
+  if (!ctx.hasUI) process.exitCode = 1;
+}
+
+/**
+ * Registering a tool activates it; here the active tools stay as they were.
+ * @param {import("./bridge.mjs").API} pi @param {import("@earendil-works/pi-coding-agent").ToolDefinition} definition
+ */
+export function registerInactive(pi, definition) {
+  const active = pi.getActiveTools();
+  pi.registerTool(definition);
+  pi.setActiveTools(active);
+}
+
+/** @param {import("./bridge.mjs").Bridge} bridge @returns {import("./bridge.mjs").Effects} */
+export function sessionEffects(bridge) {
+  const { pi, shared } = bridge;
+  return {
+    register_tool({ definition }) {
+      if (pi.getAllTools().some((tool) => tool.name === definition.name)) return;
+      registerInactive(pi, {
+        ...definition,
+        async execute(_call, input, _signal, _update, ctx) {
+          return { content: [{ type: "text", text: await bridge.send(ctx, "run_control_tool", { input }) }], details: {} };
+        },
+      });
+    },
+    notify: ({ text, level }, ctx) => notify(ctx, text, level),
+    status: ({ text }, ctx) => ctx.ui.setStatus("forge", text ?? undefined),
+    store: ({ type, data }) => pi.appendEntry(type, data),
+    remember: ({ name, value }) => (shared.memory[name] = value),
+    set_tools: ({ names }) => pi.setActiveTools(names),
+    export({ variables }) {
+      for (const [name, value] of Object.entries(variables)) {
+        if (value === null) delete process.env[name];
+        else process.env[name] = value;
+      }
+    },
+    select: ({ title, options }, ctx) =>
+      ctx.ui.select(title, options, { signal: ctx.signal, timeout: ctx.mode === "rpc" ? RPC_ANSWER_MS : undefined }),
+    usage(_data, ctx) {
+      let turn = 0;
+      const requests = ctx.sessionManager.getBranch().flatMap((/** @type {any} */ entry) => {
+        const { role, usage, details } = entry.message ?? entry;
+        if (role === "user") turn++;
+        const spent = usage ?? details?.forgeNestedUsage;
+        return spent ? [{ turn, usage: spent, nested: role === "toolResult" }] : [];
+      });
+      return { turn, requests, tokens: ctx.getContextUsage()?.tokens ?? null, window: ctx.model?.contextWindow ?? 0 };
+    },
+    async set_model({ model: name, thinking }, ctx) {
+      const model = ctx.modelRegistry.getAll().find(({ provider, id }) => `${provider}/${id}` === name);
+      if (!model || !(await pi.setModel(model).catch(() => false))) return null;
+      pi.setThinkingLevel(thinking);
+      return { model: name, thinking: pi.getThinkingLevel() };
+    },
+  };
+}

@@ -1,0 +1,82 @@
+// Wires Pi's events to Forge's Python process. This side holds no policy, and fails closed.
+import { Bridge, forgeEntries } from "./bridge.mjs";
+import { gateCalls } from "./calls.mjs";
+import { complain, sessionEffects } from "./effects.mjs";
+import { Requests } from "./requests.mjs";
+
+const COMMANDS = {
+  preset: "Choose and inspect Forge presets",
+  capability: "Turn Forge capabilities on and off",
+  profile: "Apply a model, thinking level and preset together",
+  forge: "Show Forge's status, recent decisions or the next request",
+};
+
+/**
+ * @param {import("./bridge.mjs").API} pi
+ * @param {import("./bridge.mjs").Host} host
+ * @param {{python: string}} settings
+ * @param {import("./bridge.mjs").Shared} shared
+ */
+export function connect(pi, host, settings, shared) {
+  if (!shared.env) {
+    // Read once: Forge sets these itself for child processes.
+    const { FORGE_PRESET, FORGE_ROOT, FORGE_INHERITED, FORGE_DRIVER } = process.env;
+    Object.assign(shared, { env: { FORGE_PRESET, FORGE_ROOT, FORGE_INHERITED }, driver: FORGE_DRIVER, memory: {} });
+    delete process.env.FORGE_DRIVER;
+  }
+  const bridge = new Bridge(pi, host, settings.python, shared);
+  bridge.effects = sessionEffects(bridge);
+  gateCalls(bridge);
+  const requests = new Requests(bridge);
+  /** @type {import("./bridge.mjs").Context | undefined} */
+  let current;
+
+  pi.on("session_start", async ({ reason }, ctx) => {
+    current = ctx;
+    if (shared.toolsBeforeReload) pi.setActiveTools([...shared.toolsBeforeReload, ...pi.getActiveTools()]);
+    delete shared.toolsBeforeReload;
+    try {
+      await bridge.start(ctx, reason);
+      await bridge.send(ctx, "sync");
+    } catch (error) {
+      // Without a UI, the first prompt reports it.
+      if (ctx.hasUI) complain(ctx, error);
+    }
+  });
+  pi.on("session_tree", async (_event, ctx) => {
+    await bridge.send(ctx, "tree", { entries: forgeEntries(ctx) }).catch((error) => {
+      bridge.discard();
+      complain(ctx, error);
+    });
+  });
+  pi.on("turn_end", async (event, ctx) => {
+    if (bridge.toolsChanged()) await bridge.send(ctx, "turn_end").catch(() => {});
+  });
+  pi.on("session_shutdown", async ({ reason }, ctx) => {
+    const guarded = !bridge.alive || reason === "quit" || (await bridge.send(ctx, "shutdown").catch(() => true));
+    bridge.close();
+    // If the reload fails Pi carries on without this extension, so it must find no tools.
+    if (reason === "reload" && guarded) {
+      shared.toolsBeforeReload = pi.getActiveTools();
+      pi.setActiveTools([]);
+    }
+  });
+
+  for (const [name, description] of Object.entries(COMMANDS)) {
+    pi.registerCommand(name, {
+      description,
+      async handler(text, ctx) {
+        try {
+          await bridge.send(ctx, "command", { name, text });
+          await bridge.send(ctx, "sync");
+        } catch (error) {
+          complain(ctx, error);
+        }
+      },
+      async getArgumentCompletions(text) {
+        const values = current ? await bridge.send(current, "complete", { name, text }).catch(() => []) : [];
+        return values.map((/** @type {string} */ value) => ({ value, label: value }));
+      },
+    });
+  }
+}

@@ -1,0 +1,72 @@
+// Messages to the outline that Python sees, and Python's patch back to messages.
+
+const NO_USAGE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+
+/** @param {any} message @returns {any[]} */
+function partsOf(message) {
+  const content = message.content ?? message.summary ?? `${message.command ?? ""}${message.output ?? ""}`;
+  return typeof content === "string" ? [{ type: "text", text: content }] : content;
+}
+
+/** @param {any} message */
+export function textOf(message) {
+  return partsOf(message)
+    .flatMap((part) => (part.type === "text" ? [part.text] : []))
+    .join("\n");
+}
+
+/** @param {any} message @param {boolean} withTexts */
+export function outline(message, withTexts) {
+  const { role, timestamp: at } = message;
+  if (role === "system") {
+    const tools = [...(message.toolsAdded ?? []), ...(message.toolsRemoved ?? [])].map((tool) => tool.name);
+    return { role, at, content: textOf(message), sections: message.sections, tools };
+  }
+  const parts = partsOf(message).map((part) => {
+    const text = part.text ?? part.thinking ?? part.name ?? "";
+    const head = [part.type, text.length, !/\S/.test(text), part.id];
+    return withTexts && part.type === "text" && message.content != null ? [...head, text] : head;
+  });
+  const model = message.model && `${message.provider}/${message.model}`;
+  return { role, at, parts, call: message.toolCallId, model, error: message.errorMessage };
+}
+
+/** @param {any} message @param {any} edit */
+export function edited(message, edit) {
+  const result = { ...message };
+  if (edit.error) result.errorMessage = edit.error;
+  if (edit.parts) {
+    const parts = partsOf(message);
+    result.content = edit.parts.map((/** @type {[number, string | null]} */ [position, text]) =>
+      text === null ? parts[position] : { type: "text", text },
+    );
+  }
+  if (edit.sections) {
+    result.content = edit.content;
+    result.sections = Object.fromEntries(
+      Object.entries(edit.sections).map(([name, text]) => [name, text === true ? message.sections[name] : text]),
+    );
+    for (const list of ["toolsAdded", "toolsRemoved"]) {
+      result[list] &&= result[list].filter((/** @type {any} */ tool) => !edit.withheld.includes(tool.name));
+    }
+  }
+  return result;
+}
+
+/** @param {any} step @param {any} model */
+function created({ role, text, sections, display }, model) {
+  const message = { role, content: [{ type: "text", text }], timestamp: Date.now() };
+  if (role === "system") return { ...message, content: text, sections };
+  if (role === "custom") return { ...message, customType: "pi-forge", display };
+  if (role !== "assistant") return message;
+  const usage = { ...NO_USAGE, totalTokens: 0, cost: { ...NO_USAGE, total: 0 } };
+  return { ...message, api: model?.api, provider: model?.provider, model: model?.id, usage, stopReason: "stop" };
+}
+
+/** @param {any[]} messages @param {any[]} steps @param {any} model */
+export function patched(messages, steps, model) {
+  return steps.flatMap((step) => {
+    if (Array.isArray(step)) return messages.slice(step[0], step[1]);
+    return "position" in step ? edited(messages[step.position], step) : created(step, model);
+  });
+}

@@ -1,0 +1,72 @@
+// One Python process. It answers each line with one line, in order, or it is killed.
+import { spawn } from "node:child_process";
+
+const TICK_MS = 100;
+const STDERR_TAIL = 600;
+const NEWLINE = 10;
+
+export class Python {
+  /** @type {Error | undefined} Why it can no longer answer. */
+  failure;
+  /** @type {{resolve: (reply: any) => void, reject: (error: Error) => void} | undefined} */
+  #waiting;
+  /** @type {Buffer[]} */
+  #pieces = [];
+  #stderr = "";
+  #child;
+
+  /** @param {string} interpreter */
+  constructor(interpreter) {
+    // -E and -P keep the project's files and PYTHONPATH out of the gate's imports.
+    const child = spawn(interpreter, ["-E", "-P", "-m", "forge.hosts.pi.server"], { stdio: "pipe" });
+    this.#child = child;
+    child.on("error", (error) => this.stop(`could not be started (${error.message})`));
+    child.on("close", (code, signal) => {
+      const lastWords = this.#stderr.trim().split("\n").at(-1)?.replace(/\p{Cc}/gu, " ");
+      this.stop(`ended with ${signal ?? `status ${code}`}${code && lastWords ? `: ${lastWords}` : ""}`);
+    });
+    child.stdin.on("error", () => {});
+    child.stdout.on("data", (chunk) => this.#read(chunk));
+    child.stderr.on("data", (chunk) => (this.#stderr = (this.#stderr + chunk).slice(-STDERR_TAIL)));
+    // Only the deadline's timer may keep Pi from exiting.
+    for (const handle of [child, child.stdin, child.stdout, child.stderr]) /** @type {any} */ (handle).unref?.();
+  }
+
+  /** @param {object} frame @param {number} seconds @returns {Promise<any>} */
+  async exchange(frame, seconds) {
+    if (this.failure) throw this.failure;
+    const line = `${JSON.stringify(frame)}\n`;
+    // Counting ticks, not clock time, forgives a suspended laptop and a busy Pi.
+    let ticks = (seconds * 1000) / TICK_MS;
+    const timer = setInterval(() => --ticks || this.stop(`did not answer within ${seconds} seconds`), TICK_MS);
+    try {
+      return await new Promise((resolve, reject) => {
+        this.#waiting = { resolve, reject };
+        this.#child.stdin.write(line);
+      });
+    } finally {
+      clearInterval(timer);
+      this.#waiting = undefined;
+    }
+  }
+
+  /** @param {string} cause */
+  stop(cause) {
+    this.failure ??= new Error(`Forge's Python process ${cause}. If this happens again, run \`forge doctor\`.`);
+    this.#child.kill("SIGKILL");
+    this.#waiting?.reject(this.failure);
+  }
+
+  /** @param {Buffer} chunk */
+  #read(chunk) {
+    this.#pieces.push(chunk);
+    if (chunk.at(-1) !== NEWLINE) return;
+    try {
+      const reply = JSON.parse(Buffer.concat(this.#pieces.splice(0)).toString());
+      if (!this.#waiting || typeof reply !== "object" || reply === null) throw new Error("unasked");
+      this.#waiting.resolve(reply);
+    } catch {
+      this.stop("wrote something that is not a reply");
+    }
+  }
+}

@@ -1,0 +1,95 @@
+// Prompts and model requests. A request that Python has not seen is not sent.
+import { complain } from "./effects.mjs";
+import { outline, patched, textOf } from "./outline.mjs";
+
+/** @typedef {import("./bridge.mjs").Bridge} Bridge */
+/** @typedef {import("./bridge.mjs").Context} Context */
+
+export class Requests {
+  /** @type {any[]} The latest request's messages, as Pi gave them. */
+  messages = [];
+  /** @type {any} The latest request, as the provider got it. */
+  payload;
+  /** @type {any} */
+  #options;
+  /** @type {string | undefined} */
+  #forced;
+  /** @type {object} */
+  #prompt;
+  #contextFires = false;
+
+  /** @param {Bridge} bridge */
+  constructor(bridge) {
+    const { pi, host } = (this.bridge = bridge);
+    const docs = { readme: host.getReadmePath(), docs: host.getDocsPath(), examples: host.getExamplesPath() };
+    this.#prompt = { docs };
+    bridge.facts.prompt = () => this.#prompt;
+
+    /** @param {Context} ctx @param {string} type @param {object} [fields] */
+    const passes = (ctx, type, fields) =>
+      bridge.send(ctx, type, fields).then(
+        () => true,
+        (error) => (complain(ctx, error), false),
+      );
+
+    pi.on("input", async (_event, ctx) => ({ action: (await passes(ctx, "input")) ? "continue" : "handled" }));
+    pi.on("session_before_compact", async (_event, ctx) => ((await passes(ctx, "ready")) ? undefined : { cancel: true }));
+
+    /** @type {unknown} */
+    let startFailure;
+    pi.on("before_agent_start", async (event, ctx) => {
+      this.#options = event.systemPromptOptions;
+      const { sections, customPrompt, forceSystemPrompt, ...pieces } = this.#options ?? {};
+      this.#prompt = { ...structuredClone(pieces), docs };
+      // Older hosts ignore an abort here, so a failure waits for the next event.
+      await bridge.send(ctx, "before_agent_start", { prompt: /** @type {any} */ (event).prompt }).catch((error) => {
+        startFailure = error;
+      });
+    });
+    pi.on("agent_start", async (_event, ctx) => {
+      if (startFailure) complain(ctx, startFailure);
+      if (startFailure || !(await passes(ctx, "ready"))) ctx.abort();
+      startFailure = undefined;
+    });
+    pi.on("context_with_system", async (event, ctx) => {
+      this.#contextFires = true;
+      this.messages = event.messages;
+      if (ctx.signal?.aborted) return;
+      try {
+        return { messages: await this.compile(ctx, event.messages) };
+      } catch (error) {
+        complain(ctx, error);
+        ctx.abort();
+      }
+    });
+    pi.on("before_provider_request", async ({ payload }, ctx) => {
+      this.payload = payload;
+      if (!this.#contextFires && !(await passes(ctx, "context_missing"))) ctx.abort();
+      if (bridge.wants.has("provider_request")) await passes(ctx, "provider_request", { payload });
+    });
+    pi.on("agent_settled", async (_event, ctx) => {
+      this.#options = this.#forced = this.payload = undefined;
+      this.messages = [];
+      await bridge.send(ctx, "settled").catch(() => {});
+    });
+  }
+
+  /** @param {Context} ctx @param {any[]} messages */
+  async compile(ctx, messages) {
+    const { bridge } = this;
+    this.#forced = this.#options?.forceSystemPrompt ?? this.#forced;
+    const { steps, takesOver } = await bridge.send(ctx, "context", () => {
+      const outlines = messages.map((message) => outline(message, bridge.wants.has("texts")));
+      const marks = outlines.map((entry) => JSON.stringify(entry));
+      const known = /** @type {string[]} */ (bridge.told.get("outline") ?? []);
+      let kept = 0;
+      while (kept < marks.length && marks[kept] === known[kept]) kept++;
+      bridge.told.set("outline", marks);
+      const latest = messages.findLast((message) => message.role === "user" && /\S/.test(textOf(message)));
+      return { kept, added: outlines.slice(kept), forced: this.#forced, said: latest ? textOf(latest) : "" };
+    });
+    // Pi would put another extension's forced prompt over the result, which already allows for it.
+    if (takesOver && this.#options) this.#options.forceSystemPrompt = undefined;
+    return patched(messages, steps, ctx.model);
+  }
+}

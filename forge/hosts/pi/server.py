@@ -1,0 +1,38 @@
+"""The Python end of the bridge: one JSON line in, one JSON line out."""
+
+import os
+import signal
+import sys
+
+# Longer than any deadline of the extension's: it matters only when Pi is no longer there to enforce one.
+_LIFELINE_SECONDS = 30
+_PR_SET_PDEATHSIG = 1
+
+
+def main() -> None:
+    # Before any other import, so that nothing a plugin prints or reads can touch the protocol.
+    requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    import json
+
+    from forge.hosts.pi.bridge import Bridge
+
+    bridge = Bridge()
+    for line in requests:
+        signal.alarm(_LIFELINE_SECONDS)
+        replies.write(json.dumps(bridge.handle(json.loads(line))).encode() + b"\n")
+        replies.flush()
+        signal.alarm(0)
+    # A plugin's thread must not keep the process alive.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

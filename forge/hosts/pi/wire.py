@@ -1,0 +1,84 @@
+"""The extension's JSON to Forge's types, and edits back as a patch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from forge.policy.decision import ToolCall
+from forge.policy.toolset import ToolInfo, source_key
+from forge.prompt.messages import Message, Part
+from forge.session.host import Host
+
+Frame = dict[str, Any]
+
+
+def update_host(host: Host, changed: Mapping[str, Any]) -> None:
+    """The extension sends only what has changed, under `Host`'s field names."""
+    for name, value in changed.items():
+        if name == "tools":
+            value = {
+                tool: ToolInfo(tool, source_key(source, namespace), exposure or "direct")
+                for tool, source, exposure, namespace in value
+            }
+        setattr(host, name, value)
+
+
+def read_call(frame: Frame) -> ToolCall:
+    arguments = frame.get("input")
+    return ToolCall(
+        frame["tool"],
+        arguments if isinstance(arguments, dict) else {},
+        frame["call"],
+        frame.get("parent"),
+        frame.get("raw"),
+    )
+
+
+def read_message(outline: Frame, position: int) -> Message:
+    return Message(
+        outline["role"],
+        tuple(Part(part[0], index, *part[1:]) for index, part in enumerate(outline.get("parts", ()))),
+        position,
+        outline.get("at") or 0,
+        outline.get("call"),
+        outline.get("model"),
+        outline.get("error"),
+        outline.get("content", ""),
+        outline.get("sections") or {},
+        tuple(outline.get("tools", ())),
+        control=outline["role"] == "system",
+    )
+
+
+def write_edit(message: Message, original: Message) -> Frame:
+    edit: Frame = {"position": original.position, "error": message.error}
+    if message.role == "system":
+        # True stands for a section that has not changed, so that its text need not travel back.
+        sections = {name: original.sections.get(name, True) == text or text for name, text in message.sections.items()}
+        edit |= {"content": message.content, "sections": sections, "withheld": message.withheld}
+    elif message.parts != original.parts:
+        edit["parts"] = [[part.position, None if part in original.parts else part.text] for part in message.parts]
+    return edit
+
+
+def _is_empty_system(message: Message) -> bool:
+    return message.role == "system" and not (message.content or message.sections or message.tools != message.withheld)
+
+
+def write_patch(messages: Sequence[Message], originals: Sequence[Message]) -> list[Any]:
+    """Each step is a `[start, end]` run of unchanged messages, an edit, or a new message."""
+    steps: list[Any] = []
+    for index, message in enumerate(messages):
+        position = message.position
+        if position is not None and message is originals[position]:
+            if steps and isinstance(steps[-1], list) and steps[-1][1] == position:
+                steps[-1][1] += 1
+            else:
+                steps.append([position, position + 1])
+        elif _is_empty_system(message) and (index or position is None):
+            continue
+        elif position is not None:
+            steps.append(write_edit(message, originals[position]))
+        else:
+            text = message.content or message.text
+            steps.append({"role": message.role, "text": text, "sections": message.sections, "display": message.display})
+    return steps

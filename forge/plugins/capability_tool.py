@@ -1,0 +1,119 @@
+"""Capabilities for the model: the forge_capability tool."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from forge.config.diagnostics import ForgeError
+from forge.config.presets import Offer
+from forge.hookspecs import hookimpl
+from forge.policy.decision import Decision, ToolCall, cite
+from forge.policy.toolset import CONTROL_TOOL
+from forge.session import activations
+from forge.session.state import Session
+
+DEFINITION = {
+    "name": CONTROL_TOOL,
+    "label": "Forge capability",
+    "description": (
+        "Capabilities turn extra tools and instructions on and off. Use list to see those that you may enable, "
+        "status to see what is on, enable before you need one, and disable when you are done with it."
+    ),
+    "promptSnippet": "List, enable and disable the capabilities that this preset offers",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "action": {"type": "string", "enum": ["list", "status", "enable", "disable"]},
+            "id": {"type": "string", "maxLength": 128, "description": "For enable and disable only."},
+        },
+        "required": ["action"],
+        "additionalProperties": False,
+    },
+}
+
+
+def _enable(session: Session, binding: str) -> dict[str, Any]:
+    offer = activations.find_offer(session, binding)
+    if not activations.open_to_model(offer):
+        raise ForgeError(f"Only the user can enable '{binding}', with /capability enable-bound {binding}.")
+    wanted = activations.from_offer(session, offer, "agent")
+    active = activations.enable(session, wanted)
+    return {"activationId": active.id, "idempotent": active is not wanted, "tools": _tools(offer)}
+
+
+def _disable(session: Session, name: str) -> dict[str, Any]:
+    found = activations.find_active(session, name)
+    offer = session.preset.offers.get(found.name) if session.preset and found.preset else None
+    if found.owner != "agent" or not offer or offer.source.key != found.source or not offer.binding.model_callable:
+        raise ForgeError(f"Only the user can disable '{found.name}'.")
+    activations.disable(session, lambda active: active is found)
+    return {"disabled": found.id}
+
+
+def _tools(offer: Offer) -> dict[str, Any]:
+    return {"add": offer.capability.tools.add, "remove": offer.capability.tools.remove}
+
+
+def _list(session: Session) -> dict[str, Any]:
+    rows = [
+        {
+            "id": offer.binding.id,
+            "name": offer.capability.name,
+            "description": offer.capability.description,
+            "tools": _tools(offer),
+            "needsApproval": offer.binding.ask,
+        }
+        for offer in (session.preset.offers.values() if session.preset else ())
+        if activations.open_to_model(offer) and not activations.obstacle(session, offer.capability.tools.add)
+    ]
+    return {"capabilities": rows}
+
+
+def _status(session: Session) -> dict[str, Any]:
+    rows = [
+        {
+            "activationId": active.id,
+            "id": active.name,
+            "origin": "bound" if active.preset else "unbound" if active.source else "manual",
+            "owner": active.owner,
+            "tools": {"add": active.add, "remove": active.remove},
+        }
+        for active in session.activations
+    ]
+    delivery = "system message" if session.host.system_updates else "user message"
+    return {"count": len(rows), "delivery": delivery, "activeTools": session.host.active, "activations": rows}
+
+
+def execute(session: Session, arguments: Mapping[str, Any]) -> str:
+    """Runs only after the gate has allowed the call."""
+    if session.preset is None:
+        raise ForgeError("No preset is active, so there are no capabilities.")
+    match arguments.get("action"), arguments.get("id"):
+        case "list", None | "":
+            return json.dumps(_list(session))
+        case "status", None | "":
+            return json.dumps(_status(session))
+        case "enable", str(name):
+            return json.dumps(_enable(session, name))
+        case "disable", str(name):
+            return json.dumps(_disable(session, name))
+    raise ForgeError("enable and disable need an id; list and status take none.")
+
+
+@hookimpl
+def tool_call(session: Session, call: ToolCall) -> Decision | None:
+    if call.tool != CONTROL_TOOL or session.preset is None:
+        return None
+    offer = session.preset.offers.get(str(call.input.get("id")))
+    if call.input.get("action") == "enable" and offer and offer.binding.ask and activations.open_to_model(offer):
+        binding, added = offer.binding, ", ".join(offer.capability.tools.add) or "no tools"
+        if not any(active.preset and active.name == binding.id for active in session.activations):
+            return Decision("ask", f"the capability '{binding.id}' (adds {added}) needs a yes", cite(binding.at("ask")))
+    return Decision("allow", "the tool checks its own arguments")
+
+
+@hookimpl
+def setup_loaded(session: Session) -> None:
+    """Without a preset the tool is not even registered, so Pi stays as it was."""
+    if session.preset:
+        session.emit("register_tool", definition=DEFINITION)

@@ -1,0 +1,124 @@
+"""/preset"""
+
+import os
+import shutil
+from pathlib import Path
+
+from forge.config.diagnostics import ForgeError
+from forge.config.library import LEGACY_PRESETS, PRESETS, Library
+from forge.config.presets import LoadedPreset
+from forge.hookspecs import Command, hookimpl
+from forge.plugins.system_prompt import HOST_PROMPT, preview
+from forge.policy.toolset import ToolSet
+from forge.session import baseline, lifecycle, review, selection
+from forge.session.host import Flow
+from forge.session.state import Session, Setup
+
+
+def status_text(session: Session) -> str:
+    if session.problem:
+        return f"Stopped. {session.problem}"
+    preset, overlay = session.preset, session.setup.overlay
+    lines = [f"Preset: {preset.key} ({preset.source.path})" if preset else "Preset: none"]
+    if overlay:
+        lines.append(f"Also restricted by: {overlay.key}")
+    lines += [f"Policy: {document.path}" for document in session.setup.library.policies()]
+    return "\n".join([*lines, f"Tools: {', '.join(session.selected_tools) or 'none'}"])
+
+
+def _system_text(session: Session, preset: LoadedPreset | None) -> str:
+    return preview(session, preset, session.selected_tools)[0].text if preset else HOST_PROMPT
+
+
+def switch(session: Session, setup: Setup) -> str:
+    before = _system_text(session, session.preset)
+    after = _system_text(session, setup.preset)
+    selection.commit(session, setup)
+    selection.announce(session, "switch")
+    baseline.sync(session)
+    shared = os.path.commonprefix([before, after])  # noqa: RUF071 - texts, not paths
+    if before == after:
+        return status_text(session)
+    kept = "Pi's own prompt" if HOST_PROMPT in shared else f"about {len(shared):,} characters"
+    return f"{status_text(session)}\nThe system prompt changes, so the provider's cache keeps at most {kept}."
+
+
+def _use(session: Session, selector: str) -> str:
+    with selection.halting_unattended(session):
+        setup = selection.prepare_switch(session, selection.chosen(selector))
+    return switch(session, setup)
+
+
+def _reload(session: Session) -> Flow[str]:
+    yield from lifecycle.activate(session, session.setup.choice)
+    if session.problem:
+        raise ForgeError(session.problem)
+    baseline.sync(session)
+    return status_text(session)
+
+
+def _named_or_active(session: Session, selector: str | None) -> str:
+    if named := selector or (session.setup.choice.preset != selection.NONE and session.setup.choice.preset):
+        return named
+    raise ForgeError("No preset is active. Name one.")
+
+
+def _preview(session: Session, selector: str | None = None) -> str:
+    if not session.compiles:
+        raise ForgeError(f"Pi {session.host.version} cannot apply a preset's text.")
+    if selector is None and session.preset:
+        preset, tools = session.preset, session.selected_tools
+    else:
+        preset = selection.open_preset(session, Library(session.layout), _named_or_active(session, selector))
+        limits = ToolSet([preset.model.tools], session.host.tools, session.baseline or session.host.active)
+        tools = list(limits.effective)
+    return "\n\n".join(f"[{message.role}]\n{message.text}" for message in preview(session, preset, tools))
+
+
+def _validate(session: Session, selector: str | None = None) -> str:
+    library = Library(session.layout)
+    document = library.select(PRESETS, _named_or_active(session, selector))
+    return review.report_text(review.review(session, library, document))
+
+
+def _migrate(session: Session, dry_run: bool = False, overwrite: bool = False, delete_legacy: bool = False) -> str:
+    if not session.host.trusted or session.layout.project is None:
+        raise ForgeError("This needs a project that Pi trusts.")
+    lines = []
+    for old in sorted(Path(session.layout.root, LEGACY_PRESETS).glob("*.json")):
+        new = session.layout.project / "prompt-stacks" / old.name
+        if new.exists() and not overwrite:
+            lines.append(f"Kept {new}; add --overwrite to replace it.")
+            continue
+        lines.append(f"{'Would copy' if dry_run else 'Copied'} {old} to {new}.")
+        if not dry_run:
+            new.parent.mkdir(parents=True, exist_ok=True)
+            (shutil.move if delete_legacy else shutil.copy)(old, new)
+    return "\n".join(lines) or f"{LEGACY_PRESETS} holds nothing to migrate."
+
+
+def _list(session: Session) -> str:
+    return review.listing_text(Library(session.layout), PRESETS, session.preset.key if session.preset else None)
+
+
+def _diagnostics(session: Session) -> str:
+    return review.report_text(review.review_all(session, Library(session.layout)))
+
+
+def _selectors(session: Session) -> list[str]:
+    return review.selectors(Library(session.layout), PRESETS)
+
+
+@hookimpl
+def forge_commands() -> list[Command]:
+    migrate_flags = "[--dry-run] [--overwrite] [--delete-legacy]"
+    return [
+        Command("preset status", "", "show the active preset and tools", status_text),
+        Command("preset list", "", "list the presets", _list),
+        Command("preset use", "<preset>", "switch; none turns it off", _use, lambda s: [*_selectors(s), "none"]),
+        Command("preset reload", "", "read the files again", _reload),
+        Command("preset preview", "[preset]", "show the compiled request", _preview, _selectors),
+        Command("preset validate", "[preset]", "check one preset", _validate, _selectors),
+        Command("preset diagnostics", "", "check every file", _diagnostics),
+        Command("preset migrate-stacks", migrate_flags, f"move presets out of {LEGACY_PRESETS}", _migrate),
+    ]

@@ -1,0 +1,113 @@
+"""/profile"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from forge.config.automatic import profile_preset
+from forge.config.diagnostics import ForgeError
+from forge.config.library import PROFILES, Library
+from forge.config.models import ID_PATTERN
+from forge.hookspecs import Command, hookimpl
+from forge.plugins.preset_commands import switch
+from forge.session import entries, profiles, review, selection
+from forge.session.host import Flow
+from forge.session.state import Choice, Session
+
+
+def _current(session: Session) -> dict[str, str]:
+    preset = session.preset.key if session.preset else selection.NONE
+    return {"model": session.host.model, "thinking": session.host.thinking, "preset": preset}
+
+
+def _use(session: Session, selector: str) -> Flow[str]:
+    with selection.halting_unattended(session):
+        library = Library(session.layout)
+        document = library.select(PROFILES, selector)
+        selection.require_trust(session, (document,))
+        preset = profile_preset(library, document)
+        setup = selection.prepare_switch(session, Choice(preset.key if preset else selection.NONE))
+        yield from profiles.switch_model(session, document, setup)
+    applied = f"Profile: {document.key}\nModel: {session.host.model}, thinking {session.host.thinking}"
+    return f"{applied}\n{switch(session, setup)}"
+
+
+def _status(session: Session) -> str:
+    if session.profile is None:
+        return "No profile has been applied."
+    drift = [
+        f"{name} was {session.profile[name]} and is now {value}"
+        for name, value in _current(session).items()
+        if session.profile[name] != value
+    ]
+    return "\n".join([f"Profile: {session.profile['profile']}", *(drift or ["Nothing has changed since."])])
+
+
+def _forget(session: Session) -> str:
+    session.profile = None
+    session.store(entries.PROFILE, profile=None)
+    return "The profile is forgotten. The model, thinking level and preset stay."
+
+
+def _preview(session: Session, selector: str) -> str:
+    document = Library(session.layout).select(PROFILES, selector)
+    profile = document.valid()
+    wanted = (profiles.model_of(profile), profile.thinking_level, profile.prompt_stack or selection.NONE)
+    return "\n".join(
+        f"{name}: {now} -> {new}" for (name, now), new in zip(_current(session).items(), wanted, strict=True)
+    )
+
+
+def _validate(session: Session, selector: str | None = None) -> str:
+    library = Library(session.layout)
+    documents = [library.select(PROFILES, selector)] if selector else library.all(PROFILES)
+    return review.report_text([found for document in documents for found in review.review(session, library, document)])
+
+
+def _save(session: Session, selector: str, overwrite: bool = False) -> str:
+    scope, _, identity = selector.rpartition(":")
+    scope = scope or "project"
+    home = {"project": session.layout.project if session.host.trusted else None, "global": session.layout.user}.get(
+        scope
+    )
+    if home is None or not ID_PATTERN.fullmatch(identity):
+        raise ForgeError("Name the profile as ID in a trusted project, or as global:ID.")
+    current = _current(session)
+    if scope == "global" and current["preset"].startswith("project:"):
+        raise ForgeError("A global profile cannot name a project's preset.")
+    existing = [found.path for found in Library(session.layout).all(PROFILES, (scope,)) if found.id == identity]
+    path = Path(existing[0]) if existing else home / PROFILES.folders[0] / f"{identity}.json"
+    if path.exists() and not overwrite:
+        raise ForgeError(f"{path} exists. Add --overwrite to replace it.")
+    provider, _, model = current["model"].partition("/")
+    profile = {
+        "schemaVersion": 1,
+        "type": "pi-forge.agent-profile",
+        "id": identity,
+        "model": {"provider": provider, "id": model},
+        "thinkingLevel": current["thinking"],
+        "promptStack": session.preset.key if session.preset else None,
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(profile, indent=2) + "\n", encoding="utf-8")
+    return f"Saved {path}."
+
+
+@hookimpl
+def forge_commands() -> list[Command]:
+    def ids(session: Session) -> Sequence[str]:
+        return review.selectors(Library(session.layout), PROFILES)
+
+    def listing(session: Session) -> str:
+        return review.listing_text(Library(session.layout), PROFILES)
+
+    return [
+        Command("profile status", "", "show the applied profile and any drift from it", _status),
+        Command("profile list", "", "list the profiles", listing),
+        Command("profile reload", "", "the same as list: profiles are read on every use", listing),
+        Command("profile use", "<profile>", "apply all of it or none", _use, ids),
+        Command("profile preview", "<profile>", "show what would change", _preview, ids),
+        Command("profile validate", "[profile]", "check one profile, or all", _validate, ids),
+        Command("profile save", "<id> [--overwrite]", "save the model, thinking level and preset", _save),
+        Command("profile forget", "", "drop the record of what was applied", _forget),
+    ]

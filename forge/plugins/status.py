@@ -1,0 +1,108 @@
+"""/forge: the state of the session, its latest decisions, and a look at the next request."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from forge import __version__
+from forge.config.diagnostics import ForgeError, one_line
+from forge.hookspecs import Command, hookimpl
+from forge.plugins.preset_commands import status_text
+from forge.plugins.usage import usage_lines
+from forge.policy.decision import Decision, ToolCall
+from forge.session.host import Flow
+from forge.session.state import Session
+
+_SECRET_NAME = re.compile(r"(api[_-]?key|authorization|secret|passw(or)?d|credentials?|cookie|token)$", re.IGNORECASE)
+_SECRET_TEXT = re.compile(r"\b(Bearer\s+[\w.~+/=-]{8,}|sk-[\w-]{12,}|gh[pousr]_\w{20,}|AKIA[A-Z0-9]{16})")
+_HIDDEN = "[hidden]"
+
+
+def hide_credentials(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: _HIDDEN if isinstance(entry, str) and _SECRET_NAME.search(name) else hide_credentials(entry)
+            for name, entry in value.items()
+        }
+    if isinstance(value, list):
+        return [hide_credentials(entry) for entry in value]
+    return _SECRET_TEXT.sub(_HIDDEN, value) if isinstance(value, str) else value
+
+
+def _report(session: Session) -> str:
+    return json.dumps(
+        {
+            "version": __version__,
+            "pi": session.host.version,
+            "preset": session.preset.source.path if session.preset else None,
+            "problem": session.problem,
+            "compiles": session.compiles,
+            "registered": list(session.host.tools),
+            "active": list(session.host.active),
+        }
+    )
+
+
+class Status:
+    def __init__(self) -> None:
+        self._decisions: deque[str] = deque(maxlen=10)
+        self._capturing = False
+        self._capture_file: Path | None = None
+
+    @hookimpl
+    def tool_decided(self, call: ToolCall, decision: Decision) -> None:
+        subject = one_line(str(call.input.get("command") or call.input.get("path") or ""), 60)
+        self._decisions.append(f"{decision.verdict:5} {call.tool} {subject}: {decision.reason}")
+
+    @hookimpl
+    def subscriptions(self) -> Iterator[str]:
+        if self._capturing:
+            yield "provider_request"
+
+    @hookimpl
+    def provider_request(self, session: Session, payload: Any) -> None:
+        if not self._capturing:
+            return
+        self._capturing = False
+        text = json.dumps(hide_credentials(payload), indent=2)
+        if self._capture_file is None:
+            session.notify(text)
+            return
+        try:
+            self._capture_file.touch(mode=0o600)
+            self._capture_file.write_text(text + "\n", encoding="utf-8")
+            session.notify(f"The request is in {self._capture_file}.")
+        except OSError as problem:
+            session.notify(f"The request could not be saved: {problem}", "error")
+
+    @hookimpl
+    def forge_commands(self) -> list[Command]:
+        payload = "[next|status|cancel] [save=PATH] [--overwrite]"
+        return [
+            Command("forge status", "[--json]", "show the preset, tools and latest decisions", self._status),
+            Command("forge payload", payload, "capture the next request, credentials hidden", self._payload),
+        ]
+
+    def _status(self, session: Session, json: bool = False) -> Flow[str]:
+        if json:
+            return _report(session)
+        lines = [f"Forge {__version__} on Pi {session.host.version}", status_text(session)]
+        if session.activations:
+            lines.append(f"Capabilities: {', '.join(active.name for active in session.activations)}")
+        lines += yield from usage_lines(session)
+        return "\n".join([*lines, *(["Latest decisions:", *self._decisions] if self._decisions else [])])
+
+    def _payload(self, session: Session, action: str = "next", save: str = "", overwrite: bool = False) -> str:
+        if action not in ("next", "status", "cancel") or (save and not save.startswith("save=")):
+            raise ForgeError("Usage: /forge payload next [save=PATH] [--overwrite], status or cancel")
+        if action == "next":
+            path = session.layout.cwd / Path(save.removeprefix("save=")).expanduser() if save else None
+            if path and path.exists() and not overwrite:
+                raise ForgeError(f"{path} exists. Add --overwrite to replace it.")
+            self._capture_file = path
+        if action != "status":
+            self._capturing = action == "next"
+        return "The next request will be captured." if self._capturing else "No capture is pending."

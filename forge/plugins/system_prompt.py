@@ -1,0 +1,110 @@
+"""Compiles the preset onto every request."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from forge.config.diagnostics import Diagnostic
+from forge.config.presets import LoadedPreset
+from forge.hookspecs import hookimpl
+from forge.prompt.compiler import Compiler
+from forge.prompt.facts import Facts
+from forge.prompt.layout import lay_out, system_rewrite
+from forge.prompt.lint import lint
+from forge.prompt.messages import Message, Request
+from forge.prompt.projection import project
+from forge.prompt.regex import Rewriter
+from forge.session.state import Run, Session
+
+HOST_PROMPT = "[Pi's own system prompt]"
+
+
+def _extensions(session: Session) -> tuple[dict[str, Any], dict[str, Any]]:
+    def gather(tables: Iterable[dict[str, Any]]) -> dict[str, Any]:
+        return {name: function for table in tables for name, function in table.items()}
+
+    return session.derive(
+        "extensions", (), lambda: (gather(session.hooks.forge_slots()), gather(session.hooks.forge_macros()))
+    )
+
+
+def _rewriter(session: Session) -> Rewriter:
+    return session.derive(Rewriter, (session.setup,), Rewriter)
+
+
+def _compiler(session: Session, preset: LoadedPreset, run: Run, tools: Sequence[str], said: str) -> Compiler:
+    host = session.host
+    facts = Facts(str(session.layout.cwd), datetime.fromtimestamp(run.started), tools, host.model, said, host.prompt)
+    return Compiler(preset.model, facts, *_extensions(session))
+
+
+def _fix_layout(session: Session, run: Run, request: Request) -> dict[str, Any]:
+    """The history is filtered as it was at the run's start, so that later requests extend the first."""
+    if run.layout is None or run.layout["compactedAt"] != request.compacted_at:
+        run.layout = {
+            "compactedAt": request.compacted_at,
+            "messages": max((m.position + 1 for m in request.messages if m.position is not None), default=0),
+            "tools": session.selected_tools,
+            "said": request.last_user_message or (run.layout or {}).get("said", ""),
+        }
+        session.remember("run", vars(run))
+    return run.layout
+
+
+def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request, layout: dict[str, Any]) -> None:
+    said = layout["said"] if run.prompt is None else run.prompt
+    text = session.derive(
+        "system text",
+        (preset, run, layout, session.tools, session.host.active, session.host.prompt, session.host.model),
+        lambda: _compiler(session, preset, run, session.selected_tools, said).system_text(),
+    )
+    rewriter = _rewriter(session)
+    project(request, text, preset.model.mode, system_rewrite(preset.model, rewriter))
+    if preset.model.regex.rules or any(item.role != "system" for item in preset.model.items):
+        leading, *rest = request.messages
+        older = (i for i, m in enumerate(rest) if m.position is not None and m.position < layout["messages"])
+        cut = max(older, default=-1) + 1
+        compiler = _compiler(session, preset, run, layout["tools"], layout["said"])
+        request.messages = [leading, *lay_out(compiler, rewriter, rest[:cut], rest[cut:])]
+
+
+def preview(session: Session, preset: LoadedPreset, tools: Sequence[str]) -> list[Message]:
+    """The request that a first prompt would make, with placeholders for what only Pi knows."""
+    said = "[the user's message]"
+    compiler = _compiler(session, preset, Run(), tools, said)
+    request = Request([Message("system", sections={"preamble": HOST_PROMPT}, control=True)])
+    rewriter = Rewriter()
+    project(request, compiler.system_text(), preset.model.mode, system_rewrite(preset.model, rewriter))
+    leading = request.messages[0]
+    system = "\n\n".join(filter(None, (leading.content, *leading.sections.values())))
+    history = [Message("user", Message.of("user", said).parts, position=1)]
+    return [Message.of("system", system), *lay_out(compiler, rewriter, history, [])]
+
+
+@hookimpl
+def context_with_system(session: Session, request: Request) -> None:
+    if session.preset and session.run and session.compiles:
+        _compile(session, session.preset, session.run, request, _fix_layout(session, session.run, request))
+    elif session.changes:
+        # Pi would drop every other system message for a forced prompt, capability updates included.
+        project(request, "", "append")
+
+
+@hookimpl
+def message_end(session: Session, messages: list[Message]) -> None:
+    rules = session.preset.model.regex.rules if session.preset else ()
+    role = messages[0].role
+    final = [r for r in rules if r.enabled and r.effect == "finalize" and role in (r.roles or ("assistant",))]
+    messages[:] = _rewriter(session).messages(final, messages)
+
+
+@hookimpl
+def subscriptions(session: Session) -> Iterator[str]:
+    for rule in session.preset.model.regex.rules if session.preset else ():
+        if rule.enabled:
+            yield "message_end" if rule.effect == "finalize" else "texts"
+
+
+@hookimpl
+def check_preset(session: Session, preset: LoadedPreset) -> Iterable[Diagnostic]:
+    return lint(preset.model, *_extensions(session))

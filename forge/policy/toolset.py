@@ -1,0 +1,130 @@
+"""Which tools are authorised, and which Pi should list as active.
+
+Invariants: a denied or removed tool is never authorised; the order of capabilities does not
+matter; and no answer about a call depends on Pi's active list.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from forge.config.diagnostics import Origin
+from forge.config.models import Tools
+from forge.config.names import grants, permitted, restriction_on
+from forge.config.node import origin_of
+
+CONTROL_TOOL = "forge_capability"
+PI_TOOLS = ("read", "bash", "powershell", "edit", "write", "grep", "find", "ls")
+SHELL_TOOLS = ("bash", "powershell")
+FILE_TOOLS = tuple(name for name in PI_TOOLS if name not in SHELL_TOOLS)
+SCRIPT_TOOLS = ("codemode", "tool_search")
+
+_RETAINED_EXPOSURES = ("deferred", "codemode")
+
+
+@dataclass(frozen=True)
+class ToolInfo:
+    name: str
+    source: str | None = None
+    """What registered the tool. Only a tool with the same source can be its descendant."""
+    exposure: str = "direct"
+
+
+def source_key(source: str | Mapping[str, Any] | None, namespace: str | None = None) -> str | None:
+    """Pi's `sourceInfo` as one comparable value. Every native MCP server shares one, so its name is added."""
+    if not isinstance(source, Mapping):
+        return source or None
+    if not source.get("path"):
+        return None
+    fields = [source.get(name) for name in ("path", "source", "scope", "origin", "baseDir")]
+    return repr([*fields, namespace if source["path"] == "builtin:mcp" else None])
+
+
+class Refusal(NamedTuple):
+    cause: Literal["denied", "removed", "outside", "off"]
+    """`outside` the ceiling, or inside it and merely `off`."""
+    entry: str | None
+    origin: Origin | None
+
+
+def _gates(limits: Tools) -> bool:
+    return bool(limits.deny) or any(pattern != "*" for pattern in limits.allow or ())
+
+
+class ToolSet:
+    """The first of `layers` is the preset's; any further one only narrows it."""
+
+    def __init__(
+        self,
+        layers: Sequence[Tools],
+        registered: Mapping[str, ToolInfo],
+        baseline: Sequence[str],
+        added: Sequence[str] = (),
+        removed: Sequence[str] = (),
+        standing_deny: Sequence[str] = (),
+    ) -> None:
+        self._layers = layers
+        self._registered = registered
+        self._removed = removed
+        self._deny = [*standing_deny, *(pattern for layer in layers for pattern in layer.deny)]
+        self.gate_on = any(map(_gates, layers))
+        self.effective = self._start(layers[0], baseline, added)
+        for layer in layers[1:]:
+            kept = self._start(layer, list(self.effective), added)
+            self.effective = {name: None for name in self.effective if name in kept}
+
+    def _start(self, limits: Tools, baseline: Sequence[str], added: Sequence[str]) -> dict[str, None]:
+        if limits.initial is not None:
+            start: Sequence[str] = limits.initial
+        elif limits.allow and "*" not in limits.allow:
+            start = list(self._registered)
+        else:
+            start = baseline
+        return dict.fromkeys(
+            name
+            for name in (*start, *added)
+            if name in self._registered and self.permits(name) and not restriction_on(name, self._removed)
+        )
+
+    def permits(self, name: str) -> bool:
+        """Whether the name is within every ceiling and denied nowhere."""
+        return permitted(name, None, self._deny) and self._ceiling_below(name) is None
+
+    def refusal(self, name: str) -> Refusal | None:
+        if entry := restriction_on(name, self._deny):
+            return Refusal("denied", entry, origin_of(entry))
+        if entry := restriction_on(name, self._removed):
+            return Refusal("removed", entry, origin_of(entry))
+        if not self.gate_on or name in self.effective or self._descends(name):
+            return None
+        ceiling = self._ceiling_below(name)
+        if ceiling and not any(map(self.permits, self._ancestors(name))):
+            return Refusal("outside", None, ceiling.at("allow"))
+        limits = next((layer for layer in self._layers if layer.initial is not None), self._layers[0])
+        return Refusal("off", None, limits.at("initial"))
+
+    def active(self, current: Sequence[str]) -> list[str]:
+        """Retention keeps a tool listed, so that its declaration stays cached; it authorises nothing."""
+        retained = (
+            name
+            for name in current
+            if name in self._registered
+            and name not in self.effective
+            and not restriction_on(name, (*self._deny, *self._removed))
+            and (self._descends(name) or self._registered[name].exposure in _RETAINED_EXPOSURES)
+        )
+        return [*self.effective, *retained]
+
+    def _ceiling_below(self, name: str) -> Tools | None:
+        return next((layer for layer in self._layers if layer.allow and not grants(layer.allow, name)), None)
+
+    def _descends(self, name: str) -> bool:
+        return any(ancestor in self.effective for ancestor in self._ancestors(name))
+
+    def _ancestors(self, name: str) -> Iterator[str]:
+        source = self._registered[name].source if name in self._registered else None
+        end = len(name)
+        while source and (end := name.rfind("__", 0, end + 1)) > 0:
+            parent = self._registered.get(name[:end])
+            if parent and parent.source == source:
+                yield parent.name

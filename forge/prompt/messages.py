@@ -1,0 +1,69 @@
+"""A model request in outline. A plugin edits it by replacing messages in the list."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Part(NamedTuple):
+    kind: str
+    """text, thinking, toolCall or image."""
+    position: int
+    size: int = 0
+    """The length of its text, or of the tool's name, in UTF-16 units."""
+    blank: bool = False
+    call_id: str | None = None
+    text: str | None = None
+    """Present only for those who subscribe to `texts`, and in messages that Forge made."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Message:
+    role: str
+    parts: tuple[Part, ...] = ()
+    position: int | None = None
+    """Its place in the host's list; None for a message that Forge made."""
+    timestamp: float = 0
+    call_id: str | None = None
+    model: str | None = None
+    error: str | None = None
+    content: str = ""
+    """A system message's own text, which precedes its `sections`."""
+    sections: Mapping[str, str | None] = field(default_factory=dict)
+    tools: tuple[str, ...] = ()
+    """The tools whose declarations a system message adds or removes."""
+    withheld: tuple[str, ...] = ()
+    """Those of them to take out."""
+    control: bool = False
+    """No history filter or regex touches it."""
+    display: bool = False
+
+    @classmethod
+    def of(cls, role: str, text: str) -> "Message":
+        return cls(role, (text_part(text),))
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text or "" for part in self.parts if part.kind == "text")
+
+
+@dataclass
+class Request:
+    messages: list[Message]
+    """The first is the leading system message."""
+    last_user_message: str = ""
+    forced_prompt: str | None = None
+    """Text with which another extension replaced the host's system prompt."""
+
+    def __post_init__(self) -> None:
+        if not self.messages or self.messages[0].role != "system":
+            self.messages.insert(0, Message("system", control=True))
+
+    @property
+    def compacted_at(self) -> float | None:
+        """When the summary that opens the conversation was written, if one does."""
+        return next((m.timestamp for m in self.messages[:4] if m.role == "compactionSummary"), None)
+
+
+def text_part(text: str, position: int = 0) -> Part:
+    return Part("text", position, len(text), not text.strip(), text=text)

@@ -1,0 +1,53 @@
+"""Putting a preset's system text on a request while leaving other extensions' sections alone."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from forge.config.models import Mode
+from forge.prompt.messages import Message, Request
+
+PI_SECTIONS = ("preamble", "tools", "rules", "docs", "addendum", "project_context", "skills", "cwd")
+PRESET_SECTION = "forge-preset"
+
+
+def _join(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+def _base(request: Request) -> str:
+    sections: dict[str, str | None] = {}
+    for message in request.messages:
+        sections.update(message.sections)
+    return _join(request.messages[0].content, *(text for name, text in sections.items() if name in PI_SECTIONS))
+
+
+def _without(message: Message, dropped: Callable[[str], bool]) -> Message:
+    if not message.sections or not any(map(dropped, message.sections)):
+        return message
+    return replace(message, sections={name: text for name, text in message.sections.items() if not dropped(name)})
+
+
+def _add(leading: Message, text: str, mode: Mode) -> Message:
+    """Pi's sections stay sections, so its later updates to them leave the cached prefix intact."""
+    if mode == "prepend":
+        return replace(leading, content=_join(text, leading.content))
+    sections = list(leading.sections.items())
+    after = max((index + 1 for index, (name, _) in enumerate(sections) if name in PI_SECTIONS), default=0)
+    return replace(leading, sections=dict([*sections[:after], (PRESET_SECTION, text), *sections[after:]]))
+
+
+def project(request: Request, text: str, mode: Mode, rewrite: Callable[[str], str] | None = None) -> None:
+    """`rewrite` is applied to the finished system text."""
+    replaces = mode == "replace" and bool(text)
+    forced = request.forced_prompt
+    if not (replaces or rewrite or forced is not None):
+        if text:
+            request.messages[0] = _add(request.messages[0], text, mode)
+        return
+    base = _base(request) if forced is None else forced
+    whole = text if replaces else _join(text, base) if mode == "prepend" else _join(base, text)
+    # A forced prompt stands for every section, the other extensions' too.
+    everything = forced is not None and not replaces
+    messages = [_without(message, lambda name: everything or name in PI_SECTIONS) for message in request.messages]
+    messages[0] = replace(messages[0], content=rewrite(whole) if rewrite else whole)
+    request.messages = messages

@@ -1,0 +1,1 @@
+"""The state of one conversation, and every transition of it."""

@@ -1,0 +1,86 @@
+"""The baseline: the tools that would be active without Forge.
+
+It is captured when Forge first changes Pi's list, follows what others switch on and off, and
+is restored when Forge has nothing left to enforce. What Forge itself turns on never enters it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from forge.policy.toolset import CONTROL_TOOL
+from forge.session import entries
+from forge.session.state import Session
+
+
+def _manages_tools(session: Session) -> bool:
+    preset = session.preset
+    return bool(
+        session.tools.gate_on
+        or session.activations
+        or session.inherited_removals
+        or (preset and preset.offers)
+        or any(loaded.model.tools.initial is not None for loaded in session.setup.presets)
+        or any(policy.tools.deny for policy in session.setup.policies)
+    )
+
+
+def _reconciled(baseline: Sequence[str], applied: Sequence[str], current: Sequence[str]) -> tuple[str, ...]:
+    switched_off, known = set(applied) - set(current), {*baseline, *applied}
+    kept = (name for name in baseline if name not in switched_off)
+    return (*kept, *(name for name in current if name not in known))
+
+
+def _apply(session: Session, names: Sequence[str]) -> None:
+    if set(names) != set(session.host.active):
+        session.emit("set_tools", names=names)
+        session.host.active = tuple(names)
+
+
+def sync(session: Session) -> None:
+    if session.problem:
+        return
+    if not _manages_tools(session):
+        if session.baseline is not None:
+            release(session)
+            session.store(entries.TOOLS, baseline=None, applied=[])
+            session.remember("tools", None)
+        return
+    current = [name for name in session.host.active if name in session.host.tools]
+    before = (session.baseline, session.applied)
+    if session.baseline is None:
+        session.baseline = tuple(current)
+    elif (baseline := _reconciled(session.baseline, session.applied, current)) != session.baseline:
+        session.baseline = baseline
+    session.applied = tuple(session.tools.active(current))
+    _apply(session, session.applied)
+    if (session.baseline, session.applied) != before:
+        session.store(entries.TOOLS, baseline=session.baseline, applied=session.applied)
+        session.remember("tools", {"baseline": session.baseline, "applied": session.applied})
+
+
+def release(session: Session) -> None:
+    """Give Pi back the tools that it would have without Forge."""
+    if session.baseline is not None:
+        names = _reconciled(session.baseline, session.applied, session.host.active)
+        _apply(session, [name for name in names if name in session.host.tools])
+        session.baseline, session.applied = None, ()
+
+
+def recover(session: Session, remembered: Mapping[str, Any] | None) -> None:
+    if remembered:
+        session.baseline, session.applied = tuple(remembered["baseline"]), tuple(remembered["applied"])
+
+
+def adopt(session: Session, branch: Sequence[entries.Entry], remembered: Mapping[str, Any] | None) -> None:
+    """Take up a branch. Pi has just rebuilt its list, perhaps from Forge's own past changes to it."""
+    records = [record for record in entries.of_type(branch, entries.TOOLS) if record["baseline"] is not None]
+    if remembered:
+        records.insert(0, dict(remembered))
+    released = (entries.latest(branch, entries.TOOLS) or {"baseline": ()})["baseline"] is None
+    # Pi's list follows the transcript, which may predate the release, so only then is it mended.
+    if not records or (released and set(session.host.active) not in [set(r["applied"]) for r in records]):
+        session.baseline, session.applied = None, ()
+        return
+    ours = {CONTROL_TOOL, *(name for record in records for name in (*record["baseline"], *record["applied"]))}
+    session.baseline = (*records[-1]["baseline"], *(name for name in session.host.active if name not in ours))
+    session.applied = tuple(session.host.active)

@@ -1,0 +1,115 @@
+"""Taking up a session: at start, after a reload, fork or switch, and after a crash."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from forge.config.diagnostics import ForgeError
+from forge.config.library import KINDS, Library
+from forge.config.snapshot import Snapshot
+from forge.session import activations, baseline, entries, profiles, selection
+from forge.session.host import Flow
+from forge.session.state import Choice, Run, Session
+
+
+def activate(session: Session, choice: Choice, snapshot: Snapshot | None = None) -> Flow[None]:
+    """Load a choice, or the automatic one if nothing was chosen. Any failure halts the session."""
+    library = Library(session.layout, snapshot)
+    try:
+        actual, profile = choice, None
+        if choice.preset is None and snapshot is None:
+            actual, profile = selection.automatic(session, library)
+        setup = selection.prepare(session, actual, library)
+        if profile:
+            yield from profiles.switch_model(session, profile, setup)
+    except ForgeError as problem:
+        selection.halt(session, choice, problem)
+        return
+    selection.commit(session, setup)
+    if snapshot is None:
+        _warn_of_broken_files(session, library)
+        if setup.choice.preset is not None:
+            selection.announce(session, "activate")
+
+
+def _warn_of_broken_files(session: Session, library: Library) -> None:
+    for kind in KINDS:
+        for document in library.all(kind, ("project", "global")):
+            if document.model is None:
+                session.warn_once(f"Forge cannot use the {kind.noun} '{document.id}': {document.diagnostics[0]}")
+
+
+def _carried(session: Session, remembered: Mapping[str, Any]) -> tuple[Choice, Snapshot | None]:
+    choice = Choice(*remembered["choice"])
+    if remembered["root"] != str(session.layout.root):
+        # `project:x` would name another project's file here.
+        return Choice(*(remembered["paths"].get(key, key) for key in choice)), None
+    return choice, Snapshot(remembered["files"]) if remembered["files"] else None
+
+
+def start(
+    session: Session,
+    requested: Choice | None,
+    reason: str,
+    branch: Sequence[entries.Entry],
+    memory: Mapping[str, Any],
+) -> Flow[None]:
+    try:
+        # A new or another session has its own tools; the others go on from the one that ended.
+        tools = memory.get("tools") if reason in ("recover", "reload", "fork", "repeat") else None
+        take_branch(session, branch, tools, recovering=reason in ("recover", "repeat"))
+        if tools is None:
+            session.remember("tools", None)
+    except (ForgeError, KeyError, TypeError) as problem:
+        cause = problem if isinstance(problem, ForgeError) else "This session's Forge entries are damaged."
+        selection.halt(session, requested or Choice(), ForgeError(cause))
+        session.awaits_choice = True
+        return
+    if reason == "recover" and memory.get("run"):
+        session.run = Run(**memory["run"])
+    stored = session.stored_choice
+    if "setup" in memory and not (reason == "resume" and stored):
+        yield from activate(session, *_carried(session, memory["setup"]))
+    else:
+        yield from activate(session, (None if "setup" in memory else requested) or stored or Choice())
+    if session.run is None:
+        end_run(session)
+
+
+def take_branch(
+    session: Session,
+    branch: Sequence[entries.Entry],
+    tools: Mapping[str, Any] | None,
+    *,
+    recovering: bool = False,
+) -> None:
+    stored = entries.latest(branch, entries.PRESET)
+    session.stored_choice = Choice(stored["preset"], stored["overlay"]) if stored else None
+    profile = entries.latest(branch, entries.PROFILE)
+    session.profile = profile if profile and profile["profile"] else None
+    activations.replay(session, branch)
+    if recovering:
+        baseline.recover(session, tools)
+    else:
+        baseline.adopt(session, branch, tools)
+
+
+def navigate(session: Session, branch: Sequence[entries.Entry]) -> None:
+    """Another branch has its own capabilities, but the preset stays."""
+    current = None if session.baseline is None else {"baseline": session.baseline, "applied": session.applied}
+    take_branch(session, branch, current)
+    if not session.problem:
+        selection.store_choice(session)
+        activations.end_foreign(session)
+    end_run(session)
+
+
+def begin_run(session: Session, prompt: str | None) -> Run:
+    session.run = Run(prompt=prompt)
+    session.remember("run", vars(session.run))
+    return session.run
+
+
+def end_run(session: Session) -> None:
+    session.run = None
+    session.remember("run", None)
+    activations.disable(session, lambda active: active.expires == "run")

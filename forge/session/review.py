@@ -1,0 +1,119 @@
+"""Everything that can be said about the files without running them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from forge.config.automatic import candidate_in, profile_preset
+from forge.config.diagnostics import ConfigError, Diagnostic, Origin, closest, errors_in, warning
+from forge.config.document import Document
+from forge.config.library import KINDS, PRESETS, Kind, Library
+from forge.config.models import Preset, Profile
+from forge.config.names import MCP_PREFIX, grants
+from forge.config.node import origin_of
+from forge.config.presets import LoadedPreset, load_preset
+from forge.policy.toolset import CONTROL_TOOL, PI_TOOLS, SCRIPT_TOOLS
+from forge.session import selection
+from forge.session.state import Session
+
+_STOCK = (*PI_TOOLS, *SCRIPT_TOOLS, CONTROL_TOOL)
+
+
+def _tool_findings(preset: LoadedPreset) -> Iterator[Diagnostic]:
+    tools, limits = preset.model.tools, preset.model.tools.allow or ("*",)
+    added = [name for offer in preset.offers.values() for name in offer.capability.tools.add]
+    if tools.initial is not None:
+        for pattern in tools.allow or ():
+            if pattern != "*" and not any(_covers(pattern, name) for name in (*tools.initial, *added)):
+                message = f"nothing can enable '{pattern}': it is not in initial, and no binding adds it."
+                yield warning(origin_of(pattern), message)
+    for offer in preset.offers.values():
+        for name in offer.capability.tools.add:
+            if not grants(limits, name) or grants(tools.deny, name):
+                message = f"'{offer.binding.id}' can never be enabled: it adds '{name}', which this preset forbids."
+                yield warning(offer.binding.origin, message)
+    reachable = grants(limits, CONTROL_TOOL) and (tools.initial is None or CONTROL_TOOL in (*tools.initial, *added))
+    for offer in preset.offers.values():
+        if offer.binding.model_callable and not reachable:
+            yield warning(offer.binding.origin, f"modelCallable needs {CONTROL_TOOL} in allow and initial.")
+
+
+def _covers(pattern: str, enabled: str) -> bool:
+    return grants([pattern], enabled) or pattern.startswith(f"{enabled}__")
+
+
+def misspelt_tools(preset: LoadedPreset) -> Iterator[Diagnostic]:
+    """A name close to one of Pi's own is more likely a slip than another extension's tool."""
+    tools = preset.model.tools
+    in_rules = (name for rule in preset.model.rules for name in rule.tools)
+    for name in (*(tools.initial or ()), *(tools.allow or ()), *tools.deny, *in_rules):
+        unusual = name not in _STOCK and "*" not in name and not name.startswith(MCP_PREFIX)
+        if unusual and (meant := closest(name, _STOCK, cutoff=0.75)):
+            yield warning(origin_of(name), f"'{name}' is not one of Pi's tools. Did you mean '{meant}'?")
+
+
+def review(session: Session, library: Library, document: Document) -> list[Diagnostic]:
+    found = list(document.diagnostics)
+    try:
+        if isinstance(document.model, Preset):
+            preset = load_preset(library, document)
+            found = [*preset.warnings, *selection.findings(session, preset)]
+            found += [*_tool_findings(preset), *misspelt_tools(preset)]
+        elif isinstance(document.model, Profile) and (named := profile_preset(library, document)):
+            found += errors_in(review(session, library, named))
+    except ConfigError as problem:
+        found += problem.diagnostics
+    return list(dict.fromkeys(found))
+
+
+def review_all(session: Session, library: Library) -> list[Diagnostic]:
+    own = ("project", "global")
+    documents = [*library.policies(), *(document for kind in KINDS for document in library.all(kind, own))]
+    found = [diagnostic for document in documents for diagnostic in review(session, library, document)]
+    for scope in own:
+        try:
+            candidate_in(library, scope)
+        except ConfigError as problem:
+            found += problem.diagnostics
+    outer = {document.id for document in library.all(PRESETS, ("global", "builtin"))}
+    for document in library.all(PRESETS, ("project",)):
+        if document.id in outer:
+            message = f"another scope has a '{document.id}' too, so select this one as {document.key}."
+            found.append(warning(Origin(document.path, 1), message))
+    for home in filter(None, (session.layout.project, session.layout.user)):
+        for path in sorted(home.glob("extensions/*")):
+            message = "this file is not loaded. Write its slots and macros as a Python plugin."
+            found.append(warning(Origin(str(path), 1), message))
+    return list(dict.fromkeys(found))
+
+
+def listing(library: Library, kind: Kind) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": document.id,
+            "scope": document.scope,
+            "path": document.path,
+            "valid": document.model is not None,
+            "description": (document.model.description or document.model.name) if document.model else "",
+        }
+        for document in library.all(kind)
+    ]
+
+
+def listing_text(library: Library, kind: Kind, marked: str | None = None) -> str:
+    rows = [(f"{row['scope']}:{row['id']}", row) for row in listing(library, kind)]
+    lines = [
+        f"{'*' if key == marked else ' '} {key}  {row['description'] if row['valid'] else '(has errors)'}".rstrip()
+        for key, row in rows
+    ]
+    return "\n".join(lines) or f"There is no {kind.noun}."
+
+
+def selectors(library: Library, kind: Kind) -> list[str]:
+    """Bare ids where they are unambiguous."""
+    documents = library.all(kind)
+    ids = [document.id for document in documents]
+    return [document.id if ids.count(document.id) == 1 else document.key for document in documents]
+
+
+def report_text(diagnostics: list[Diagnostic]) -> str:
+    return "\n".join(f"{found.level}: {found}" for found in diagnostics) or "No problems found."

@@ -1,0 +1,136 @@
+"""Which preset is active. A choice is loaded whole before anything changes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from forge.config.automatic import candidate_in
+from forge.config.diagnostics import ConfigError, Diagnostic, ForgeError, Origin, error, errors_in
+from forge.config.document import Document
+from forge.config.library import PRESETS, Library
+from forge.config.presets import LoadedPreset, load_preset
+from forge.session import activations, entries
+from forge.session.state import Choice, Session, Setup
+
+NONE = "none"
+
+
+class PolicyError(ConfigError):
+    """A policy holds under every preset and under none, so no choice gets round this."""
+
+
+def chosen(selector: str) -> Choice:
+    return Choice(NONE if selector.strip() in (NONE, "off") else selector)
+
+
+def require_trust(session: Session, documents: tuple[Document, ...]) -> None:
+    for document in documents:
+        if document.scope == "project" and not session.host.trusted:
+            message = "Pi does not trust this project. Start Pi with --approve, or with --preset none."
+            raise ConfigError(error(Origin(document.path, 1), message))
+
+
+def findings(session: Session, preset: LoadedPreset) -> Iterator[Diagnostic]:
+    for found in session.hooks.check_preset(session=session, preset=preset):
+        yield from found
+
+
+def open_preset(session: Session, library: Library, selector: str) -> LoadedPreset:
+    preset = load_preset(library, library.select(PRESETS, selector))
+    if problems := errors_in(findings(session, preset)):
+        raise ConfigError(*problems)
+    return preset
+
+
+def _require_host(session: Session, preset: LoadedPreset) -> None:
+    if preset.model.hosts and session.host.version:
+        from forge.config.versions import in_range
+
+        if not in_range(session.host.version, preset.model.hosts):
+            wanted = " or ".join(preset.model.hosts)
+            message = f"this preset needs Pi {wanted}, and this is {session.host.version}."
+            raise ConfigError(error(preset.model.at("hosts"), message))
+
+
+def prepare(session: Session, choice: Choice, library: Library) -> Setup:
+    if problems := errors_in(found for document in library.policies() for found in document.diagnostics):
+        raise PolicyError(*problems)
+    policies = tuple(document.model for document in library.policies())
+    preset = overlay = None
+    if choice.preset not in (None, NONE):
+        preset = open_preset(session, library, str(choice.preset))
+        require_trust(session, preset.documents)
+        _require_host(session, preset)
+    if choice.overlay:
+        overlay = open_preset(session, library, choice.overlay)
+    exact = Choice(preset.key if preset else choice.preset, overlay.key if overlay else None)
+    return Setup(exact, library, preset, overlay, policies)
+
+
+def automatic(session: Session, library: Library) -> tuple[Choice, Document | None]:
+    """The choice that `autoActivate` makes, and the profile that makes it, if one does."""
+    user, project = candidate_in(library, "global"), candidate_in(library, "project")
+    winner = user or project
+    if winner is None:
+        return Choice(), None
+    require_trust(session, (winner.source,))
+    selector = winner.preset.key if winner.preset else NONE
+    if user and project and project.preset and project.preset.key != selector:
+        session.notify(f"Forge: your {user.source.key} is active, and {project.preset.key} restricts it further.")
+        return Choice(selector, project.preset.key), winner.profile
+    return Choice(selector), winner.profile
+
+
+def commit(session: Session, setup: Setup) -> None:
+    session.setup, session.setup_failure, session.awaits_choice = setup, None, False
+    session.approved.clear()
+    activations.end_foreign(session)
+    store_choice(session)
+    remember(session, setup.choice, setup.library)
+    session.hooks.setup_loaded(session=session)
+
+
+def store_choice(session: Session) -> None:
+    choice = session.setup.choice
+    if choice.preset is not None and choice != session.stored_choice:
+        session.stored_choice = choice
+        session.store(entries.PRESET, **choice._asdict())
+
+
+def remember(session: Session, choice: Choice, library: Library | None) -> None:
+    """Without a library, the next Forge reads the files afresh."""
+    files = library.snapshot.save() if library else None
+    presets = session.setup.presets if library else []
+    paths = {loaded.key: loaded.source.path for loaded in presets if loaded.source.scope == "project"}
+    session.remember("setup", {"choice": choice, "files": files, "root": str(session.layout.root), "paths": paths})
+
+
+def halt(session: Session, choice: Choice, problem: ForgeError) -> None:
+    """Keep the choice that failed, so that mending its file is enough to go on."""
+    session.setup = Setup(choice, Library(session.layout))
+    way_out = "" if isinstance(problem, PolicyError) else " To go on without a preset, type /preset use none."
+    session.setup_failure = f"{problem}\nForge sends no request and runs no tool until this is mended.{way_out}"
+    remember(session, choice, None)
+
+
+@contextmanager
+def halting_unattended(session: Session) -> Iterator[None]:
+    """In a script, nobody sees a refused switch before the next prompt is sent."""
+    try:
+        yield
+    except ForgeError as problem:
+        if not session.host.can_ask:
+            halt(session, session.setup.choice, problem)
+            session.awaits_choice = True
+        raise
+
+
+def announce(session: Session, action: str) -> None:
+    session.hooks.state_changed(session=session, kind="preset", detail={"action": action})
+
+
+def prepare_switch(session: Session, choice: Choice) -> Setup:
+    if choice.preset != NONE and not session.compiles:
+        raise ForgeError(f"Pi {session.host.version} cannot apply a preset's text, so none can be chosen here.")
+    setup = prepare(session, choice, Library(session.layout))
+    activations.check_survivors(session, setup)
+    return setup

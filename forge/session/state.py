@@ -1,0 +1,184 @@
+"""The session object that plugins read."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import pluggy
+
+from forge.config.diagnostics import printable
+from forge.config.layout import Layout
+from forge.config.library import Library
+from forge.config.models import Policy, Tools
+from forge.config.presets import LoadedPreset
+from forge.policy.disk import Disk
+from forge.policy.toolset import CONTROL_TOOL, ToolSet
+from forge.session import entries
+from forge.session.host import Effect, Host
+
+T = TypeVar("T")
+
+
+class Choice(NamedTuple):
+    """Both None: nothing was chosen. A `preset` of "none": someone chose to have none."""
+
+    preset: str | None = None
+    overlay: str | None = None
+    """A project's preset that restricts the user's automatic one."""
+
+
+class Setup(NamedTuple):
+    """Everything that was read at one activation."""
+
+    choice: Choice
+    library: Library
+    preset: LoadedPreset | None = None
+    overlay: LoadedPreset | None = None
+    policies: tuple[Policy, ...] = ()
+
+    @property
+    def presets(self) -> list[LoadedPreset]:
+        return [loaded for loaded in (self.preset, self.overlay) if loaded]
+
+
+class Activation(NamedTuple):
+    """A frozen copy of a capability: later edits to its file do not reach it."""
+
+    id: str
+    name: str
+    owner: Literal["user", "agent"]
+    content: str = ""
+    add: Sequence[str] = ()
+    remove: Sequence[str] = ()
+    source: str | None = None
+    preset: str | None = None
+    """Set if it came through one of that preset's bindings, whose id is then `name`."""
+    expires: str = "never"
+
+
+class Change(NamedTuple):
+    at: float
+    activation: Activation
+    started: bool
+
+
+@dataclass
+class Run:
+    """One prompt or wake, until the agent settles."""
+
+    started: float = field(default_factory=time.time)
+    prompt: str | None = None
+    layout: dict[str, Any] | None = None
+    """Where the history ended, and the tools, when the preset's messages were laid out."""
+
+
+class Session:
+    def __init__(self, layout: Layout, host: Host, hooks: pluggy.HookRelay, disk: Disk) -> None:
+        self.layout = layout
+        self.host = host
+        self.hooks = hooks
+        self.disk = disk
+        self.setup = Setup(Choice(), Library(layout))
+        self.plugin_failure: str | None = None
+        self.setup_failure: str | None = "Forge has not been started."
+        self.awaits_choice = False
+        """Whether reading the files again cannot lift the failure, and only a new choice can."""
+        self.compiles = host.has("context_with_system")
+        self.activations: tuple[Activation, ...] = ()
+        self.changes: list[Change] = []
+        self.inherited_removals: Sequence[str] = ()
+        self.baseline: tuple[str, ...] | None = None
+        self.applied: tuple[str, ...] = ()
+        self.run: Run | None = None
+        self.approved: set[str] = set()
+        self.stored_choice: Choice | None = None
+        self.profile: dict[str, Any] | None = None
+        self.effects: list[Effect] = []
+        self._warned: set[str] = set()
+        self._derived: dict[object, tuple[tuple[object, ...], Any]] = {}
+
+    @property
+    def problem(self) -> str | None:
+        """While there is one, no request is sent and no tool runs."""
+        return self.plugin_failure or self.setup_failure
+
+    @property
+    def preset(self) -> LoadedPreset | None:
+        return self.setup.preset
+
+    @property
+    def removals(self) -> list[str]:
+        return [*self.inherited_removals, *(name for active in self.activations for name in active.remove)]
+
+    @property
+    def tools(self) -> ToolSet:
+        return self.derive(
+            ToolSet,
+            (self.setup, self.host.tools, self.baseline, self.activations),
+            lambda: self.tools_with(self.activations),
+        )
+
+    @property
+    def selected_tools(self) -> list[str]:
+        """The tools that a prompt should speak of."""
+        return list(self.host.active if self.baseline is None else self.tools.effective)
+
+    def tools_with(self, activations: Sequence[Activation], setup: Setup | None = None) -> ToolSet:
+        setup = setup or self.setup
+        offers = setup.preset.offers.values() if setup.preset else ()
+        control = [CONTROL_TOOL] if any(offer.binding.model_callable for offer in offers) else []
+        own = setup.preset.model.tools if setup.preset else Tools()
+        return ToolSet(
+            [own, setup.overlay.model.tools] if setup.overlay else [own],
+            self.host.tools,
+            [*(self.baseline or ()), *control],
+            [name for active in activations for name in active.add],
+            [*self.inherited_removals, *(name for active in activations for name in active.remove)],
+            [pattern for policy in setup.policies for pattern in policy.tools.deny],
+        )
+
+    @property
+    def restricted(self) -> bool:
+        """Whether any restriction is in force."""
+
+        def work_out() -> bool:
+            models = [loaded.model for loaded in self.setup.presets]
+            return bool(
+                self.tools.gate_on
+                or self.removals
+                or any(policy.rules or policy.tools.deny for policy in self.setup.policies)
+                or any(m.rules or m.other_commands in ("ask", "deny") or not m.codemode.models for m in models)
+            )
+
+        return self.derive("restricted", (self.tools,), work_out)
+
+    def forget_capabilities(self) -> None:
+        self.activations, self.changes = (), []
+
+    def derive(self, name: object, inputs: tuple[object, ...], build: Callable[[], T]) -> T:
+        """A value that is rebuilt whenever one of its inputs is replaced."""
+        known = self._derived.get(name)
+        if known is None or any(old is not new for old, new in zip(known[0], inputs, strict=True)):
+            known = self._derived[name] = (inputs, build())
+        value: T = known[1]
+        return value
+
+    def emit(self, kind: str, /, **data: Any) -> None:
+        self.effects.append(Effect(kind, data))
+
+    def notify(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
+        self.emit("notify", text=printable(text), level=level)
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.notify(text, "warning")
+
+    def store(self, kind: str, /, **data: Any) -> None:
+        """Append an entry to the session's branch."""
+        self.emit("store", type=kind, data={"version": entries.VERSION, **data})
+
+    def remember(self, name: str, value: Any) -> None:
+        """Have the host keep a value for as long as it runs, and hand it to the next Forge it starts."""
+        self.emit("remember", name=name, value=value)
