@@ -1,0 +1,77 @@
+"""Every check, run in the current environment. `nox -l` lists them."""
+
+import os
+import shutil
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import nox
+
+from forge.config.bundled import EXTENSION
+from forge.hosts import installer
+from forge.hosts.matrix import load_matrix
+
+nox.options.default_venv_backend = "none"
+MATRIX = load_matrix()
+
+
+def run_module(session: nox.Session, *arguments: str) -> None:
+    session.run(sys.executable, "-m", *arguments, env={"FORGE_CACHE": str(installer.cache_folder())})
+
+
+@nox.session
+def hosts(session: nox.Session) -> None:
+    """Install Node and every lane's Pi into the cache, side by side."""
+    installer.find_node()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(installer.install_pi, MATRIX.lanes))
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff, mypy, the import order, and the extension's types against the newest Pi."""
+    run_module(session, "ruff", "check")
+    run_module(session, "ruff", "format", "--check")
+    run_module(session, "mypy")
+    session.run(str(Path(sys.executable).with_name("lint-imports")))
+    compiler = installer.npm_install("typescript-5.9.3", {"typescript": "5.9.3"}) / "typescript/bin/tsc"
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(EXTENSION, folder, dirs_exist_ok=True)
+        for source in Path("forge/testing").rglob("*.mjs"):
+            shutil.copy(source, folder)
+        Path(folder, "package.json").write_text('{"type": "module"}')
+        Path(folder, "node_modules").symlink_to(installer.pi_modules(MATRIX.newest))
+        session.run(str(installer.find_node()), str(compiler), "--project", folder)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The unit tests, and the deeper tests on the oldest and newest Pi."""
+    run_module(session, "pytest", "-q", "-n", "auto", *(session.posargs or ["tests/unit", "tests/pi"]))
+
+
+@nox.session
+@nox.parametrize("version", list(MATRIX.lanes), ids=list(MATRIX.lanes))
+def lane(session: nox.Session, version: str) -> None:
+    """The end-to-end suite on one version of Pi."""
+    run_module(session, "pytest", "-q", "-n", "auto", "tests/lanes", "--pi", version, *session.posargs)
+
+
+@nox.session
+def wheel(session: nox.Session) -> None:
+    """Install the built wheel on each Python present, and use it."""
+    run_module(session, "tox", "run-parallel", "--parallel-no-spinner")
+
+
+@nox.session
+def git_install(session: nox.Session) -> None:
+    """Install the last commit from its git URL, and use it."""
+    url = f"git+{Path.cwd().as_uri()}"
+    with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
+        run_module(session, "venv", "venv")
+        session.run("venv/bin/pip", "install", "--quiet", "--no-compile", url)
+        env = {"HOME": folder, "FORGE_CACHE": os.fspath(installer.cache_folder())}
+        for command in ("demo", "install", "doctor"):
+            session.run("venv/bin/forge", command, env=env)

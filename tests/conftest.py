@@ -1,0 +1,65 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import Workspace
+
+from forge.hosts.installer import cache_folder, install_pi
+from forge.hosts.matrix import load_matrix
+from forge.testing.model import ScriptedModel
+from forge.testing.scratch import Scratch
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+# Fixed before any test moves HOME, so that every test finds the same installed hosts.
+os.environ["FORGE_CACHE"] = str(cache_folder())
+for name in ("FORGE_PRESET", "FORGE_ROOT", "FORGE_INHERITED", "PI_CODING_AGENT_DIR", "PI_FORGE_GLOBAL_DIR"):
+    os.environ.pop(name, None)
+os.environ["PI_OFFLINE"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pi", default=load_matrix().newest, help="The Pi version that tests/lanes runs on.")
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    """A project and a home folder for tests that need no Pi."""
+    workspace = Workspace(tmp_path)
+    monkeypatch.setenv("HOME", str(workspace.home))
+    monkeypatch.chdir(workspace.project)
+    return workspace
+
+
+@pytest.fixture
+def version(request):
+    return request.config.getoption("--pi")
+
+
+@pytest.fixture
+def has(version):
+    return load_matrix().features_of(version).__contains__
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def bare(tmp_path_factory, version, model):
+    """Real Pi in a scratch project, without Forge."""
+    # Pi caches compiled extensions by path, so reusing one saves half a second a test.
+    folder = tmp_path_factory.getbasetemp() / "scratch"
+    shutil.rmtree(folder, ignore_errors=True)
+    return Scratch(folder, install_pi(version), model)
+
+
+@pytest.fixture
+def pi(bare):
+    """Real Pi in a scratch project, with Forge's loader installed."""
+    bare.install()
+    return bare
