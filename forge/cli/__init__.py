@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from forge import __version__
-from forge.cli import check, demo, doctor, explain, init, install, listing, preview, schema
+from forge.cli import check, demo, doctor, explain, init, install, listing, preview, schema, test
 from forge.cli.output import complain
 from forge.config.diagnostics import ForgeError
 from forge.hosts.rpc.errors import PiError
@@ -39,6 +39,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "check": check.check,
     "preview": preview.preview,
     "explain": explain.explain,
+    "test": test.test,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)

@@ -6,6 +6,7 @@ from forge.plugins import (
     gate,
     preset_commands,
     profile_commands,
+    rules,
     status,
     system_prompt,
 )
@@ -13,4 +14,13 @@ from forge.plugins import (
 
 def built_in_plugins() -> list[object]:
     """In the order in which their hooks run."""
-    return [gate, system_prompt, capabilities, capability_tool, preset_commands, profile_commands, status.Status()]
+    return [
+        gate,
+        rules,
+        system_prompt,
+        capabilities,
+        capability_tool,
+        preset_commands,
+        profile_commands,
+        status.Status(),
+    ]

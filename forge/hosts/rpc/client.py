@@ -28,6 +28,7 @@ class Dialog:
     text: str
     """The question of a confirm, the placeholder of an input, the first content of an editor."""
     options: tuple[str, ...]
+    timeout_ms: int | None = None
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,9 @@ class PiClient:
 
     def _answer(self, frame: Frame) -> Frame:
         text = frame.get("message") or frame.get("placeholder") or frame.get("prefill") or ""
-        dialog = Dialog(frame["method"], frame.get("title", ""), text, tuple(frame.get("options", ())))
+        dialog = Dialog(
+            frame["method"], frame.get("title", ""), text, tuple(frame.get("options", ())), frame.get("timeout")
+        )
         answer = self.on_dialog(dialog) if self.on_dialog else None
         if dialog.method == "confirm":
             return {"confirmed": answer is True}

@@ -1,0 +1,77 @@
+"""forge test"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, NamedTuple
+from xml.etree import ElementTree
+
+import typer
+
+from forge.cases import decide
+from forge.cli.output import AsJson, PresetArguments, say, say_json, say_marked
+from forge.config.diagnostics import one_line, printable
+from forge.config.layout import find_layout
+from forge.config.library import PRESETS, Library
+from forge.engine import Forge
+
+
+class Result(NamedTuple):
+    preset: str
+    name: str
+    at: str
+    expect: str | None
+    verdict: str
+    reason: str
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == self.expect
+
+
+def _results(selector: str) -> Iterator[Result]:
+    forge = Forge.open(selector)
+    preset = forge.session.preset
+    for case in preset.model.tests if preset else ():
+        name = case.name or f"{case.tool} {one_line(json.dumps(case.input, ensure_ascii=False))}"
+        decision = decide(forge, case).decision
+        yield Result(selector, name, str(case.origin), case.expect, decision.verdict, decision.reason)
+
+
+def _write_junit(path: Path, results: list[Result]) -> None:
+    root = ElementTree.Element("testsuites")
+    for preset in dict.fromkeys(result.preset for result in results):
+        own = [result for result in results if result.preset == preset]
+        failures = sum(not result.passed for result in own)
+        suite = ElementTree.SubElement(root, "testsuite", name=preset, tests=str(len(own)), failures=str(failures))
+        for result in own:
+            case = ElementTree.SubElement(suite, "testcase", classname=preset, name=printable(result.name))
+            if not result.passed:
+                failure = ElementTree.SubElement(
+                    case, "failure", message=f"expected {result.expect}, got {result.verdict}"
+                )
+                failure.text = printable(f"{result.at}: {result.reason}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def test(
+    presets: PresetArguments = None,
+    junit: Annotated[Path | None, typer.Option(help="Also write JUnit XML to this file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the presets' tests. No tool is executed."""
+    selectors = presets or [found.key for found in Library(find_layout()).all(PRESETS, ("project", "global"))]
+    results = [result for selector in selectors for result in _results(selector)]
+    failed = [result for result in results if not result.passed]
+    if junit:
+        _write_junit(junit, results)
+    if as_json:
+        tests = [result._asdict() | {"passed": result.passed} for result in results]
+        say_json({"ok": bool(results) and not failed, "tests": tests})
+    else:
+        for result in failed:
+            say_marked("FAIL", f"{result.at}: {result.name}")
+            say(f"      expected {result.expect}, got {result.verdict}: {result.reason}")
+        say(f"{len(results) - len(failed)} passed, {len(failed)} failed" if results else "No preset has tests.")
+    raise typer.Exit(1 if failed or not results else 0)

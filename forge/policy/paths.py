@@ -1,0 +1,122 @@
+"""Path patterns, and a path as a tool will really open it."""
+
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from forge.config.layout import Layout
+from forge.policy.disk import Disk
+
+PATH_MAX = 4096
+
+_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+# These resolve differently in every process, so what Forge sees there proves nothing.
+_PER_PROCESS = re.compile(r"/+(proc/(self|thread-self|\d+)/(cwd|root|fd|task)|dev/fd/\d+/)")
+
+
+class Target(NamedTuple):
+    name: str
+    real: str
+    """With symlinks resolved."""
+
+
+def target_of(path: str, disk: Disk) -> Target | None:
+    """`path` is absolute. None if only the process that opens it could tell where it leads."""
+    name = "/" + os.path.normpath(path).lstrip("/")
+    if _PER_PROCESS.match(name) or _PER_PROCESS.match(path):
+        return None
+    return Target(name, disk.resolve(path))
+
+
+def pi_paths(tool: str, path: str, layout: Layout, disk: Disk) -> list[str]:
+    """The absolute paths that one of Pi's file tools may open for an argument."""
+    path = _ODD_SPACES.sub(" ", path).removeprefix("@")
+    if path == "~" or path.startswith("~/"):
+        path = f"{layout.home}{path[1:]}"
+    elif path.startswith("file://"):
+        from urllib.parse import unquote, urlsplit
+
+        # As a browser reads it: trailing blanks go, and a backslash is a slash.
+        path = unquote(urlsplit(re.sub(r"[\0- ]+\Z", "", path).replace("\\", "/")).path) or "/"
+    path = os.path.normpath(os.path.join(layout.cwd, path))
+    if tool != "read" or "\0" in path:
+        return [path]
+    decomposed = unicodedata.normalize("NFD", path)
+    screenshot = re.sub(r" (AM|PM)\.", "\u202f\\1.", path, flags=re.IGNORECASE)
+    fallbacks = {screenshot, decomposed, path.replace("'", "\u2019"), decomposed.replace("'", "\u2019")} - {path}
+    return [path, *sorted(filter(disk.exists, fallbacks))]
+
+
+def _anchored(pattern: str, layout: Layout, exempts: bool) -> tuple[str, str]:
+    """A folder, and the pattern relative to it."""
+    pattern = re.sub(r"(?<=[^/])/+\Z", "/**", pattern)
+    if pattern == "~" or pattern.startswith("~/"):
+        return str(layout.home), pattern[2:]
+    if pattern.startswith(("/", "**/")):
+        return "/", pattern.lstrip("/")
+    if "/" not in pattern and pattern not in (".", ".."):
+        # In doubt, a restriction reaches further and an exemption less far.
+        return str(layout.root) if exempts else "/", f"**/{pattern}"
+    return str(layout.root), pattern
+
+
+def split_pattern(pattern: str, layout: Layout, *, exempts: bool = False) -> tuple[str, str, list[str]]:
+    """A pattern's anchor, the literal path that it starts with, and the segments after that."""
+    anchor, relative = _anchored(pattern, layout, exempts)
+    segments = [segment for segment in relative.split("/") if segment not in ("", ".")]
+    fixed = next((i for i, segment in enumerate(segments) if re.search(r"[*?[{\\]", segment)), len(segments))
+    return anchor, os.path.normpath(os.path.join(anchor, *segments[:fixed])), segments[fixed:]
+
+
+class PathSet:
+    def __init__(self, patterns: Iterable[str], layout: Layout, disk: Disk, *, exempts: bool = False) -> None:
+        from wcmatch import glob
+
+        globs = []
+        for pattern in patterns:
+            anchor, base, rest = split_pattern(pattern, layout, exempts=exempts)
+            # A link that the project controls must not widen an exemption.
+            inside_project = exempts and anchor == str(layout.root)
+            for prefix in {base, base if inside_project else disk.resolve(base)}:
+                globs.append(os.path.join(glob.escape(prefix), *rest))
+                if rest[-1:] == ["**"]:
+                    globs.append(os.path.join(glob.escape(prefix), *rest[:-1]))
+        ignore_case = glob.IGNORECASE if sys.platform == "darwin" else 0
+        regexes = glob.translate(globs, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | ignore_case, limit=0)[0]
+        self._regex = re.compile("|".join(regexes) or "(?!)")
+
+    def __contains__(self, path: str) -> bool:
+        return self._regex.match(path) is not None
+
+
+class PathSelector:
+    """One rule's `paths` less its `except`."""
+
+    def __init__(self, paths: Iterable[str], exempt: Iterable[str], layout: Layout, disk: Disk) -> None:
+        self._paths = PathSet(paths, layout, disk)
+        self._exempt = PathSet(exempt, layout, disk, exempts=True)
+
+    def selects(self, target: Target) -> bool:
+        name, real = target
+        if real in self._paths:
+            return real not in self._exempt
+        return name != real and name in self._paths and name not in self._exempt and real not in self._exempt
+
+
+def descend(folder: Target, disk: Disk, *, hidden: bool = True, links: bool = False) -> Iterator[Target]:
+    """Everything below a folder. With `links`, also what its symlinks lead to, each once."""
+    pending, seen = [folder], {folder.real}
+    while pending:
+        parent = pending.pop()
+        for name, kind in disk.entries(parent.real):
+            if not hidden and name.startswith("."):
+                continue
+            real = os.path.join(parent.real, name)
+            child = Target(os.path.join(parent.name, name), disk.resolve(real) if links and kind == "link" else real)
+            yield child
+            if (kind == "folder" or (links and kind == "link")) and child.real not in seen:
+                seen.add(child.real)
+                pending.append(child)

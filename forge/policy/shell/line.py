@@ -1,0 +1,246 @@
+"""Walking a shell line's statements, keeping track of the folder that each one runs in."""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+from tree_sitter import Node
+
+from forge.policy.disk import Disk
+from forge.policy.shell.commands import ASSIGNMENT, After, Commands
+from forge.policy.shell.programs import CHANGES_THE_SHELL, CHANGES_WHAT_RUNS, DECLARATIONS
+from forge.policy.shell.simple import Simple, split_simple
+from forge.policy.shell.steps import ANYWHERE, UNKNOWN, Place, Step, TooComplex, Touch, Word
+from forge.policy.shell.syntax import Link, Syntax, chain, text_of
+from forge.policy.shell.words import Reader, expand, literal
+
+MAX_CHARACTERS = 256 * 1024
+MAX_COMMANDS = 2000
+MAX_WORDS = 20_000
+
+_MAX_LOOP_VALUES = 64
+_MAX_PLACES = 8
+_SIMPLE = ("command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments")
+_LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
+_BRANCHES = ("elif_clause", "else_clause", "case_item")
+_COMPOUND = ("subshell", "compound_statement", "do_group", "if_statement", "case_statement", "ERROR")
+_STATEMENTS = {
+    *_SIMPLE,
+    *_LOOPS,
+    *_BRANCHES,
+    *_COMPOUND,
+    *("list", "pipeline", "redirected_statement", "negated_command", "test_command", "function_definition"),
+}
+_RESERVED = {*"if then elif else fi for select while until do done case esac function { } ! [[ ]]".split()}  # noqa: SIM905
+_MOVES = re.compile(r"\b(cd|pushd|popd)\b")
+_SET_BY_BASH = re.compile(r"_|REPLY|OPTARG|MAPFILE|FUNCNAME|(OLD)?PWD|DIRSTACK|BASH_\w+")
+
+
+def _union(*places: Place) -> Place:
+    merged = frozenset().union(*places)
+    return merged if len(merged) <= _MAX_PLACES else ANYWHERE
+
+
+class _Line:
+    def __init__(self, text: str, home: str, disk: Disk) -> None:
+        self.steps: list[Step] = []
+        self.home = home
+        self.disk = disk
+        self.altered: str | None = None
+        self._syntax = Syntax()
+        self.reader = Reader(self._syntax, self.script, self.doubt)
+        self.reader.values = {"HOME": Word(home)}
+        self._commands = Commands(self)
+        self._text = text
+        self._source = b""
+        self._words = 0
+
+    def doubt(self, reason: str, unreadable: bool) -> None:
+        if not any(step.doubt == reason for step in self.steps):
+            self.steps.append(Step(self._text, doubt=reason, unreadable=unreadable))
+
+    def script(self, text: str, place: Place) -> Place:
+        outer = self._source
+        root, self._source, trusted = self._syntax.parse(text)
+        if not trusted:
+            self.doubt("it cannot be parsed", True)
+        end, _ = self._sequence(root.children, place)
+        self._source = outer
+        return end
+
+    def _sequence(self, nodes: Sequence[Node], place: Place) -> tuple[Place, Place]:
+        """Where the shell is after the last node, and everywhere it has been."""
+        self.reader.enter()
+        visited = place
+        for node, following in itertools.zip_longest(nodes, nodes[1:]):
+            if node.type in _STATEMENTS:
+                end = self._statement(node, visited if node.type in _BRANCHES else place)
+                if end and not (following and following.type == "&"):
+                    place, visited = end, _union(visited, end)
+            elif node.is_named and node.type != "comment":
+                self.reader.read(text_of(node), place, "loose")
+        self.reader.depth -= 1
+        return place, visited
+
+    def _statement(self, node: Node, place: Place) -> Place:
+        pipelines: list[list[Link]] = []
+        for link in chain(node):
+            if link.operator.startswith("|") and link.operator != "||" and pipelines:
+                pipelines[-1].append(link)
+            else:
+                pipelines.append([link])
+        state = After(place, frozenset())
+        for pipeline in pipelines:
+            on_failure = pipeline[0].operator == "||"
+            start = (state.failure if on_failure else state.success) or _union(*state) or place
+            results = [self._link(link, start) for link in pipeline]
+            success, failure = results[0] if len(results) == 1 else (start, start)
+            if pipeline[0].negated:
+                success, failure = failure, success
+            if on_failure:
+                state = After(_union(state.success, success) if state.failure else state.success, failure)
+            else:
+                state = After(success, _union(state.failure, failure))
+        return _union(*state)
+
+    def _link(self, link: Link, place: Place) -> After:
+        if len(self.steps) > MAX_COMMANDS:
+            raise TooComplex(f"it holds more than {MAX_COMMANDS:,} commands")
+        node = link.node
+        if node is None or node.type in _SIMPLE:
+            return self._simple(split_simple(node, link.redirects, self._source), place)
+        if link.redirects:
+            redirects = split_simple(None, link.redirects, self._source)
+            self._simple(redirects._replace(sound=redirects.sound and not redirects.words), place)
+        end = self._compound(node, place)
+        return After(end, end)
+
+    def _compound(self, node: Node, place: Place) -> Place:
+        text = text_of(node)
+        if node.type == "test_command" or text.startswith("(("):
+            return self._expression(node, text, place)
+        if node.type in _LOOPS:
+            return self._loop(node, place)
+        if node.type == "function_definition":
+            # It runs wherever it is called, and may leave the shell anywhere.
+            body = node.child_by_field_name("body")
+            redirects = [child for child in node.children if child.type.endswith("_redirect")]
+            self._link(Link("", False, body, redirects), ANYWHERE if _MOVES.search(self._text) else place)
+            return ANYWHERE if _MOVES.search(text) else place
+        if node.type not in (*_COMPOUND, *_BRANCHES):
+            self.doubt("it cannot be parsed", True)
+        end, visited = self._sequence(node.children, place)
+        return {"subshell": place, "compound_statement": end}.get(node.type, visited)
+
+    def _expression(self, node: Node, text: str, place: Place) -> Place:
+        if text.startswith("(("):
+            self.reader.arithmetic(text[2:-2], place)
+            if node.type == "subshell":
+                self._sequence(node.children, place)
+        elif not re.fullmatch(r"\[\[\s.*\s\]\]", text, re.DOTALL) or re.search(r"\s\]\][\s;&|]", text):
+            self.doubt("it cannot be parsed", True)
+        elif re.search(r"\s-(eq|ne|lt|le|gt|ge|v)\s", text):
+            self.reader.arithmetic(text, place)
+        else:
+            self.reader.read(text, place, "loose")
+        return place
+
+    def _loop(self, node: Node, place: Place) -> Place:
+        body = node.child_by_field_name("body")
+        nodes = node.children if node.type == "while_statement" or body is None else [body]
+        bindings: list[dict[str, Word]] = [{}]
+        if node.type == "c_style_for_statement" and body:
+            self.reader.arithmetic(self._source[node.start_byte + 3 : body.start_byte].decode(), place)
+        elif node.type == "for_statement" and body:
+            bindings = self._bindings(node, text_of(body), place)
+        outer, visited = self.reader.values, place
+        for binding in bindings:
+            self.reader.values = {**outer, **binding}
+            end, seen = self._sequence(nodes, place)
+            if end != place or (seen != place and re.search(r"\b(break|continue)\b", text_of(node))):
+                # Each round would start somewhere new.
+                place = visited = ANYWHERE
+                self._sequence(nodes, place)
+        self.reader.values = outer
+        return visited
+
+    def _bindings(self, node: Node, body: str, place: Place) -> list[dict[str, Word]]:
+        """A loop over known words is judged once for each, if nothing else can set its variable."""
+        variable = node.child_by_field_name("variable")
+        name = text_of(variable) if variable else ""
+        values = [
+            word for value in node.children_by_field_name("value") for word in self._expand(text_of(value), place)
+        ]
+        if not values or not all(word.text.isdigit() for word in values):
+            self.reader.assigned.add(name)
+        if name in CHANGES_THE_SHELL or (name.isupper() and CHANGES_WHAT_RUNS.fullmatch(name)):
+            self.doubt(f"setting {name} changes how the line is read", False)
+        reassigned = re.search(rf"(?<![$\w{{./-]){re.escape(name)}\b|\beval\b", body) or re.search(
+            r"\(\s*\)|\bfunction\b", self._text
+        )
+        known = not reassigned and 0 < len(values) <= _MAX_LOOP_VALUES and not any(word.splits for word in values)
+        return [{name: word} for word in values] if known else [{name: Word(UNKNOWN, exact=False)}]
+
+    def _expand(self, text: str, place: Place) -> list[Word]:
+        words = expand(self.reader.read(text, place), place, self.home, self.disk)
+        self._words += len(words)
+        if self._words > MAX_WORDS:
+            raise TooComplex(f"it expands to more than {MAX_WORDS:,} words")
+        return words
+
+    def _value(self, text: str, place: Place) -> Word:
+        """An assignment is neither split nor globbed, and an array's holds spaces."""
+        found = ASSIGNMENT.match(text)
+        is_array = found and text[found.end() : found.end() + 1] == "("
+        if is_array and "[" in text:
+            self.reader.arithmetic(text, place)
+        return literal(self.reader.read(text, place, "loose" if is_array else "word"))._replace(splits=False)
+
+    def _simple(self, simple: Simple, place: Place) -> After:
+        step = Step(simple.shown)
+        leading = list(itertools.takewhile(ASSIGNMENT.match, simple.words))
+        texts = simple.words[len(leading) :]
+        if not simple.sound or (texts and texts[0] in _RESERVED):
+            self.doubt("it cannot be parsed", True)
+        for text in texts:
+            declared = texts[0] in DECLARATIONS and ASSIGNMENT.match(text)
+            step.written += [self._value(text, place)] if declared else self._expand(text, place)
+        for text in leading:
+            step.altered = self._commands.assign(step, self._value(text, place).text, place) or step.altered
+        stdin = self._redirect(step, simple, place)
+        if step.written:
+            return self._commands.run(step, place, stdin)
+        self.altered = self.altered or step.altered
+        self.steps.append(step)
+        return After(place, place)
+
+    def _redirect(self, step: Step, simple: Simple, place: Place) -> Word | None:
+        """Notes the files, and gives the text on standard input if the line shows it."""
+        texts: list[Word | None] = []
+        for operator, target in simple.redirects:
+            if operator in ("<<", "<<'"):
+                texts.append(Word(target) if operator == "<<'" else literal(self.reader.read(target, place, "heredoc")))
+            elif operator == "<<<":
+                texts.append(literal(self.reader.read(target, place)))
+            else:
+                texts += [None] * operator.startswith("<")
+                for word in self._expand(target, place):
+                    if not (operator.endswith("&") and re.fullmatch(r"\d+-?|-", word.text)):
+                        step.touches.append(Touch(word.text, "read" if operator.startswith("<") else "write", place))
+        return texts[0] if len(texts) == 1 and not re.search(r"\d<<", simple.shown) else None
+
+
+def analyse(text: str, cwd: str, home: str, disk: Disk) -> list[Step]:
+    """Raises `TooComplex` past a limit."""
+    if len(text) > MAX_CHARACTERS:
+        raise TooComplex(f"it is longer than {MAX_CHARACTERS:,} characters")
+    if re.search("[\0-\2\ud800-\udfff]", text):
+        raise TooComplex("it holds a character that bash would not receive as written")
+    line = _Line(text, home, disk)
+    line.script(text, frozenset([cwd]))
+    reader = line.reader
+    if any(name in reader.assigned or _SET_BY_BASH.fullmatch(name) for name in reader.evaluated):
+        line.doubt("arithmetic on a variable that holds text can run any command", False)
+    for step in line.steps:
+        step.altered = step.altered or line.altered
+    return line.steps

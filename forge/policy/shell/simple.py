@@ -1,0 +1,104 @@
+"""The source text of one simple command's words and redirects."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from forge.policy.shell.syntax import text_of
+
+
+class Simple(NamedTuple):
+    shown: str
+    words: list[str]
+    redirects: list[tuple[str, str]]
+    """Operators with their targets. A heredoc's target is its body, and `<<'` marks a quoted one."""
+    sound: bool
+
+
+class _Token(NamedTuple):
+    start: int
+    end: int
+    operator: str | None = None
+
+
+def _heredoc(node: Node, source: bytes) -> tuple[str, str] | None:
+    """None unless bash would end the body where tree-sitter does."""
+    parts = {child.type: child for child in node.children}
+    if not {"heredoc_start", "heredoc_body", "heredoc_end"} <= parts.keys():
+        return None
+    written, last = text_of(parts["heredoc_start"]), parts["heredoc_end"]
+    if not re.fullmatch(r"""\\?[\w.-]+|'[^'\n]+'|"[^"\\\n]+\"""", written):
+        return None
+    (delimiter,), is_quoted = shlex.split(written), written[0] in "\\'\""
+    start = source.rfind(b"\n", 0, parts["heredoc_body"].start_byte) + 1
+    if start <= parts["heredoc_start"].start_byte:
+        return None
+    text = source[start : last.end_byte].decode(errors="replace")
+    text = text if is_quoted else re.sub(r"\\(.)", lambda m: "" if m[1] == "\n" else m[0], text, flags=re.DOTALL)
+    *body, closing = (line.lstrip("\t") if "<<-" in parts else line for line in text.split("\n"))
+    if closing != delimiter or delimiter in body or source[last.end_byte : last.end_byte + 1] not in (b"", b"\n"):
+        return None
+    return "<<'" if is_quoted else "<<", "".join(f"{line}\n" for line in body)
+
+
+def _redirect_tokens(node: Node) -> list[_Token]:
+    if node.type == "heredoc_redirect":
+        # Other children belong to the commands that follow on the same line.
+        start = next((child for child in node.children if child.type == "heredoc_start"), node)
+        words = node.children_by_field_name("argument")
+        return [_Token(node.start_byte, start.end_byte, "<<"), *(_Token(w.start_byte, w.end_byte) for w in words)]
+    operator = next((child for child in node.children if not child.is_named), node)
+    words = [child for child in node.children if child.start_byte >= operator.end_byte]
+    return [
+        _Token(node.start_byte, operator.end_byte, operator.type),
+        *(_Token(w.start_byte, w.end_byte) for w in words),
+    ]
+
+
+def split_simple(node: Node | None, redirects: Sequence[Node], source: bytes) -> Simple:
+    children = [] if node is None else [node] if node.type == "variable_assignment" else node.children
+    simple = Simple("", [], [], True)
+    tokens: list[_Token] = []
+    sound = True
+    for child in (*children, *redirects):
+        if not child.type.endswith("_redirect"):
+            tokens.append(_Token(child.start_byte, child.end_byte))
+            continue
+        tokens += _redirect_tokens(child)
+        if child.type == "heredoc_redirect":
+            heredoc = _heredoc(child, source)
+            simple.redirects.extend([heredoc] if heredoc else [])
+            sound = sound and heredoc is not None
+    merged: list[_Token] = []
+    for token in sorted(token for token in tokens if token.end > token.start):
+        previous = merged[-1] if merged and merged[-1].end == token.start and not merged[-1].operator else None
+        if merged and source[merged[-1].end : token.start].strip(b" \t"):
+            sound = False
+        if previous and not token.operator:
+            merged[-1] = previous._replace(end=token.end)
+        elif (
+            previous and re.fullmatch(rb"\d+|\{\w+\}", source[previous.start : previous.end]) and not _is_target(merged)
+        ):
+            # A descriptor, which tree-sitter took for a word.
+            merged[-1] = token._replace(start=previous.start)
+        else:
+            merged.append(token)
+    for index, token in enumerate(merged):
+        text = source[token.start : token.end].decode(errors="replace")
+        if token.operator:
+            # tree-sitter can take the end of a word for a descriptor.
+            sound = sound and bool(re.match(r"(\d*|\{\w+\})[<>&]", text))
+        elif _is_target(merged[max(index - 1, 0) : index + 1]):
+            simple.redirects.append((str(merged[index - 1].operator), text))
+        else:
+            simple.words.append(text)
+    shown = source[merged[0].start : merged[-1].end].decode(errors="replace") if merged else ""
+    return simple._replace(shown=shown, sound=sound)
+
+
+def _is_target(tokens: Sequence[_Token]) -> bool:
+    """Whether the last token is what the operator before it redirects to."""
+    return len(tokens) > 1 and tokens[-2].operator not in (None, "<<", ">&-", "<&-")

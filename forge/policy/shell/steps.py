@@ -1,0 +1,53 @@
+"""The result of analysing a shell line."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+UNKNOWN = "\0"
+"""Stands in a word, or a set of folders, for what only running the line would tell."""
+
+Place = frozenset[str]
+"""The folders that the shell might be in."""
+
+ANYWHERE: Place = frozenset([UNKNOWN])
+VISIBLE_NAMES = "[!.]*"
+
+
+class TooComplex(Exception):
+    """The line is past a stated limit."""
+
+
+class Word(NamedTuple):
+    text: str
+    exact: bool = True
+    """False if it holds an unknown, or came from a glob, whose matches can change."""
+    splits: bool = False
+    """Whether it could become several words."""
+
+
+ANY_WORDS = Word(UNKNOWN, exact=False, splits=True)
+
+
+class Touch(NamedTuple):
+    path: str
+    access: Literal["read", "write", "perhaps write"]
+    place: Place
+    within: str | None = None
+    """For a program that descends into folders, a glob for the names that it acts on."""
+
+
+@dataclass
+class Step:
+    """One simple command."""
+
+    shown: str
+    written: list[Word] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+    """Without global options and the values that are plain text."""
+    needs_allow: bool = False
+    altered: str | None = None
+    """An assignment or option that changes what it runs."""
+    touches: list[Touch] = field(default_factory=list)
+    doubt: str | None = None
+    unreadable: bool = False
+    """The doubt is about the line's syntax, so it stands whatever the rules are."""

@@ -1,0 +1,137 @@
+"""tree-sitter's parse of a shell line, corrected where it is silently wrong."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from forge.policy.shell.steps import TooComplex
+
+MAX_NODES = 20_000
+
+_PARSER = Parser(Language(tree_sitter_bash.language()))
+_MAX_PARSED_BYTES = 2 * 2**20
+_MAX_REPAIRS = 32
+# Read again from their text, so what tree-sitter makes of their insides does not count.
+_WHOLE = {"string", "heredoc_body", "command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
+_GAP_TOKEN = re.compile(rb"\\\n|[^ \t\n]+")
+_BACKSLASH_OPENS_LINE = re.compile(rb"[ \t]*\n[ \t\n]*(\\\n?)")
+_OPERATORS = ("&&", "||", "|", "|&")
+
+
+def text_of(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+@dataclass
+class Link:
+    """One member of a list or pipeline, with the operator before it."""
+
+    operator: str
+    negated: bool
+    node: Node | None
+    redirects: list[Node] = field(default_factory=list)
+
+
+def chain(statement: Node) -> list[Link]:
+    """A statement in source order. tree-sitter's nesting of redirects, pipes and lists is not bash's."""
+    links: list[Link] = []
+    operator, negated, pending = "", False, [statement]
+    while pending:
+        node = pending.pop()
+        if node.type in ("list", "pipeline", "redirected_statement", "negated_command"):
+            pending += reversed(node.children)
+        elif node.type in _OPERATORS:
+            operator = node.type
+        elif node.type == "!":
+            negated = True
+        elif node.type != "comment":
+            is_redirect = node.type.endswith("_redirect")
+            if operator or not links or not is_redirect:
+                links.append(Link(operator, negated, None if is_redirect else node))
+                operator, negated = "", False
+            if is_redirect:
+                links[-1].redirects.append(node)
+                pending += reversed(_after_heredoc(node))
+    return links
+
+
+def _after_heredoc(redirect: Node) -> list[Node]:
+    """The rest of a heredoc's first line, which tree-sitter puts inside the redirect."""
+    return [
+        child
+        for index, child in enumerate(redirect.children if redirect.type == "heredoc_redirect" else ())
+        if child.type == "pipeline" or redirect.field_name_for_child(index) in ("redirect", "operator", "right")
+    ]
+
+
+class Syntax:
+    """Parses the pieces of one line within one budget."""
+
+    def __init__(self) -> None:
+        self._bytes_left = _MAX_PARSED_BYTES
+
+    def _parse(self, source: bytes) -> Node:
+        self._bytes_left -= len(source) + 256
+        if self._bytes_left < 0:
+            raise TooComplex("it has too many substitutions to analyse")
+        return _PARSER.parse(source).root_node
+
+    def parse(self, text: str) -> tuple[Node, bytes, bool]:
+        """The tree, the source that it is of, and whether it can be trusted."""
+        source = text.encode()
+        for _ in range(_MAX_REPAIRS):
+            root = self._parse(source)
+            edits = list(self._repairs(root, source))
+            if not edits or None in edits:
+                return root, source, not edits and not root.has_error
+            for start, end, new in sorted(filter(None, edits), reverse=True):
+                source = source[:start] + new + source[end:]
+        return self._parse(source), source, False
+
+    def _repairs(self, root: Node, source: bytes) -> Iterator[tuple[int, int, bytes] | None]:
+        """Edits that bash would not notice and tree-sitter needs. None marks what no edit mends."""
+        end, pending, nodes = 0, [root], 0
+        while pending:
+            node = pending.pop()
+            if (nodes := nodes + 1) > MAX_NODES:
+                raise TooComplex(f"it has more than {MAX_NODES:,} parts")
+            kind = node.type
+            if node.child_count and kind not in _WHOLE:
+                if kind == "test_command" and node.children[0].type == "[":
+                    # To bash this is an ordinary command, in which > and || keep their meaning.
+                    yield node.start_byte, node.start_byte + 1, b"'['"
+                pending += reversed(node.children)
+                continue
+            if kind == "program":
+                continue
+            start = node.start_byte
+            if start > end and source[end:start] != b" ":
+                yield from _gap_repairs(source, end, start, kind)
+            if kind == "comment" and start and source[start - 1] not in b" \t\n;&|()":
+                yield None
+            if kind == "word" and (joined := _BACKSLASH_OPENS_LINE.match(source, start)):
+                yield (*joined.span(1), b"" if joined[1].endswith(b"\n") else b"''\\")
+            end = max(end, node.end_byte)
+        yield from _gap_repairs(source, end, len(source), "")
+
+    def substitution_end(self, text: str, start: int) -> int | None:
+        """Where the `$(` or `<(` at `start` closes."""
+        end = start
+        while (end := text.find(")", end + 1)) > 0:
+            candidate = f": $({text[start + 2 : end + 1]}".encode()
+            root = self._parse(candidate)
+            opener = root.descendant_for_byte_range(2, 3)
+            if not root.has_error and opener and opener.parent and opener.parent.end_byte == len(candidate):
+                return end + 1
+        return None
+
+
+def _gap_repairs(source: bytes, start: int, end: int, following: str) -> Iterator[tuple[int, int, bytes] | None]:
+    if following in ("heredoc_body", "heredoc_end") and not source[start:end].strip():
+        return
+    for token in _GAP_TOKEN.finditer(source, start, end):
+        new = {b"\\\n": b"", b"-": b"'-'"}.get(token[0])
+        yield None if new is None else (*token.span(), new)
