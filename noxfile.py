@@ -1,5 +1,6 @@
 """Every check, run in the current environment. `nox -l` lists them."""
 
+import json
 import os
 import shutil
 import sys
@@ -12,6 +13,7 @@ import nox
 from forge.config.bundled import EXTENSION
 from forge.hosts import installer
 from forge.hosts.matrix import load_matrix
+from forge.testing.probes import probe, with_table
 
 nox.options.default_venv_backend = "none"
 MATRIX = load_matrix()
@@ -31,11 +33,12 @@ def hosts(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """ruff, mypy, the import order, and the extension's types against the newest Pi."""
+    """ruff, mypy, the import order, the workflow, and the extension's types against the newest Pi."""
     run_module(session, "ruff", "check")
     run_module(session, "ruff", "format", "--check")
     run_module(session, "mypy")
     session.run(str(Path(sys.executable).with_name("lint-imports")))
+    session.run(str(installer.conda_program("actionlint", "actionlint")))
     compiler = installer.npm_install("typescript-5.9.3", {"typescript": "5.9.3"}) / "typescript/bin/tsc"
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(EXTENSION, folder, dirs_exist_ok=True)
@@ -57,6 +60,16 @@ def tests(session: nox.Session) -> None:
 def lane(session: nox.Session, version: str) -> None:
     """The end-to-end suite on one version of Pi."""
     run_module(session, "pytest", "-q", "-n", "auto", "tests/lanes", "--pi", version, *session.posargs)
+
+
+@nox.session(default=False)
+def record(session: nox.Session) -> None:
+    """Probe every lane, and rewrite compat/probed.json and the table in docs/hosts.md."""
+    with ThreadPoolExecutor(2) as pool:
+        results = dict(zip(MATRIX.lanes, pool.map(probe, map(installer.install_pi, MATRIX.lanes)), strict=True))
+    Path("compat/probed.json").write_text(json.dumps(results, indent=2) + "\n")
+    page = Path("docs/hosts.md")
+    page.write_text(with_table(page.read_text(), results))
 
 
 @nox.session

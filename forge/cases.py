@@ -38,6 +38,7 @@ def arrange(forge: Forge, case: Case) -> None:
             tool.name: ToolInfo(tool.name, source_key(tool.source), tool.exposure or "direct")
             for tool in case.registered
         }
+    session.host.script_models_off = True
     session.host.active, session.baseline = case.baseline, None
     session.activations = activations.for_case(session, case.capabilities)
     forge.sync()

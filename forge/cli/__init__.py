@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from forge import __version__
-from forge.cli import check, demo, doctor, explain, init, install, listing, preview, schema, test
+from forge.cli import check, demo, doctor, explain, hosts, init, install, listing, preview, schema, test
 from forge.cli.output import complain
 from forge.config.diagnostics import ForgeError
+from forge.hosts.installer import InstallError
 from forge.hosts.rpc.errors import PiError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,6 +44,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
+app.add_typer(hosts.app, name="hosts")
 
 
 def main() -> None:
@@ -50,7 +52,7 @@ def main() -> None:
         app(prog_name="forge")
     except (ForgeError, OSError) as problem:
         complain(f"forge: {problem}")
-        run_failed = isinstance(problem, OSError) or (
+        run_failed = isinstance(problem, OSError | InstallError) or (
             isinstance(problem, PiError) and problem.code != "invalid_argument"
         )
         sys.exit(1 if run_failed else 2)

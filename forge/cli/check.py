@@ -1,15 +1,20 @@
 """forge check"""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from forge.cli.output import AsJson, PresetArguments, say, say_json, say_marked
-from forge.config.diagnostics import ConfigError, Diagnostic, error, errors_in
+from forge.cli.output import Approve, AsJson, PresetArguments, say, say_json, say_marked
+from forge.config.diagnostics import ConfigError, Diagnostic, ForgeError, error, errors_in
 from forge.config.document import Document
 from forge.config.library import KINDS, PRESETS, Library, is_path
 from forge.engine import Forge
+from forge.hosts.installer import find_pi
+from forge.plugins.tool_names import renames, restrictions
+from forge.policy.mcp import unmatched
 from forge.session.review import review, review_all
+from forge.testing.rehearsal import rehearsal
 
 
 def _document(library: Library, selector: str) -> Document:
@@ -27,7 +32,18 @@ def _as_json(found: Diagnostic) -> dict[str, object]:
     return {"level": found.level, "file": path, "line": line, "message": found.message}
 
 
-def check(presets: PresetArguments = None, as_json: AsJson = False) -> None:
+def _live(selector: str, approve: bool) -> list[Diagnostic]:
+    setup = Forge.open(selector).session.setup
+    with rehearsal(find_pi(accept_unsupported=True), selector, approve=approve) as live:
+        return [*renames(setup, live.registered), *unmatched(restrictions(setup), live.registered)]
+
+
+def check(
+    presets: PresetArguments = None,
+    live: Annotated[bool, typer.Option("--live", help="Also hold tool names against your Pi's tools.")] = False,
+    approve: Approve = False,
+    as_json: AsJson = False,
+) -> None:
     """Validate presets, capabilities, profiles and policies."""
     session = Forge().session
     library = Library(session.layout)
@@ -41,6 +57,13 @@ def check(presets: PresetArguments = None, as_json: AsJson = False) -> None:
         found += [diagnostic for policy in library.policies() for diagnostic in policy.diagnostics]
     else:
         found += review_all(session, library)
+    if live and not errors_in(found):
+        own = [document.key for document in library.all(PRESETS, ("project", "global"))]
+        for selector in presets or own or ["none"]:
+            try:
+                found += _live(selector, approve)
+            except ForgeError as problem:
+                found.append(error(None, str(problem)))
     found = list(dict.fromkeys(found))
     errors = len(errors_in(found))
     if as_json:

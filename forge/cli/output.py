@@ -15,6 +15,7 @@ from forge.config.diagnostics import printable
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PresetArgument = Annotated[str, typer.Argument(help="An id, scope:id or a file's path.", show_default=False)]
 PresetArguments = Annotated[list[str] | None, typer.Argument(help="Default: the project's and the user's.")]
+Approve = Annotated[bool, typer.Option("--approve", help="Have Pi trust this project's files for this run.")]
 
 _COLOURS = {"allow": "green", "ok": "green", "ask": "yellow", "warning": "yellow"}
 

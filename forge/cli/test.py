@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, NamedTuple
 from xml.etree import ElementTree
@@ -9,11 +10,14 @@ from xml.etree import ElementTree
 import typer
 
 from forge.cases import decide
-from forge.cli.output import AsJson, PresetArguments, say, say_json, say_marked
+from forge.cli.output import Approve, AsJson, PresetArguments, say, say_json, say_marked
 from forge.config.diagnostics import one_line, printable
 from forge.config.layout import find_layout
 from forge.config.library import PRESETS, Library
 from forge.engine import Forge
+from forge.hosts.installer import Pi, install_pi
+from forge.hosts.matrix import exact_version
+from forge.testing.rehearsal import rehearsal
 
 
 class Result(NamedTuple):
@@ -29,13 +33,18 @@ class Result(NamedTuple):
         return self.verdict == self.expect
 
 
-def _results(selector: str) -> Iterator[Result]:
+def _results(selector: str, pi: Pi | None, approve: bool) -> Iterator[Result]:
     forge = Forge.open(selector)
-    preset = forge.session.preset
-    for case in preset.model.tests if preset else ():
-        name = case.name or f"{case.tool} {one_line(json.dumps(case.input, ensure_ascii=False))}"
-        decision = decide(forge, case).decision
-        yield Result(selector, name, str(case.origin), case.expect, decision.verdict, decision.reason)
+    cases = forge.session.preset.model.tests if forge.session.preset else ()
+    with rehearsal(pi, selector, approve=approve) if pi and cases else nullcontext() as live:
+        for number, case in enumerate(cases):
+            name = case.name or f"{case.tool} {one_line(json.dumps(case.input, ensure_ascii=False))}"
+            if live:
+                verdict, reason = live.decide(number, case)
+            else:
+                decision = decide(forge, case).decision
+                verdict, reason = decision.verdict, decision.reason
+            yield Result(selector, name, str(case.origin), case.expect, verdict, reason)
 
 
 def _write_junit(path: Path, results: list[Result]) -> None:
@@ -58,11 +67,14 @@ def _write_junit(path: Path, results: list[Result]) -> None:
 def test(
     presets: PresetArguments = None,
     junit: Annotated[Path | None, typer.Option(help="Also write JUnit XML to this file.")] = None,
+    host: Annotated[str | None, typer.Option(help="Send them through this version of real Pi.")] = None,
+    approve: Approve = False,
     as_json: AsJson = False,
 ) -> None:
     """Run the presets' tests. No tool is executed."""
     selectors = presets or [found.key for found in Library(find_layout()).all(PRESETS, ("project", "global"))]
-    results = [result for selector in selectors for result in _results(selector)]
+    pi = None if host is None else install_pi(exact_version(host))
+    results = [result for selector in selectors for result in _results(selector, pi, approve)]
     failed = [result for result in results if not result.passed]
     if junit:
         _write_junit(junit, results)

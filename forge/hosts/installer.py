@@ -19,6 +19,10 @@ from forge.config.versions import in_range
 from forge.hosts.matrix import exact_version, load_matrix
 
 
+class InstallError(ForgeError):
+    pass
+
+
 class Pi(NamedTuple):
     version: str
     command: tuple[str, ...]
@@ -57,7 +61,7 @@ def conda_program(package: str, program: str, spec: str = "") -> Path:
         try:
             import rattler
         except ImportError:
-            raise ForgeError(
+            raise InstallError(
                 f"No suitable {program} is on PATH. Install one, or install Forge with its [host] extra."
             ) from None
 
@@ -70,7 +74,7 @@ def conda_program(package: str, program: str, spec: str = "") -> Path:
         try:
             asyncio.run(fetch())
         except Exception as problem:
-            raise ForgeError(f"{package} could not be installed from conda-forge: {problem}") from problem
+            raise InstallError(f"{package} could not be installed from conda-forge: {problem}") from problem
 
     return _once(package, build) / "bin" / program
 
@@ -114,7 +118,7 @@ def npm_install(name: str, packages: Mapping[str, str], overrides: Mapping[str, 
             text=True,
         )
         if done.returncode:
-            raise ForgeError(f"{wanted} could not be installed:\n{done.stderr.strip()[:600]}")
+            raise InstallError(f"{wanted} could not be installed:\n{done.stderr.strip()[:600]}")
 
     return _once(name, build) / "node_modules"
 

@@ -3,24 +3,20 @@
 from forge.plugins import (
     capabilities,
     capability_tool,
+    codemode,
     gate,
     preset_commands,
     profile_commands,
     rules,
+    shims,
     status,
     system_prompt,
+    tool_names,
 )
 
 
 def built_in_plugins() -> list[object]:
     """In the order in which their hooks run."""
-    return [
-        gate,
-        rules,
-        system_prompt,
-        capabilities,
-        capability_tool,
-        preset_commands,
-        profile_commands,
-        status.Status(),
-    ]
+    judging = [gate, rules, codemode, tool_names]
+    prompting = [system_prompt, shims, capabilities, capability_tool]
+    return [*judging, *prompting, preset_commands, profile_commands, status.Status()]

@@ -14,10 +14,10 @@ from forge.engine import UNOPPOSED, Forge
 from forge.hosts.pi import wire
 from forge.hosts.pi.publish import publish
 from forge.hosts.pi.wire import Frame
-from forge.plugins import capability_tool
+from forge.plugins import capability_tool, gate
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.prompt.messages import Message, Request
-from forge.session import baseline, lifecycle, selection
+from forge.session import activations, baseline, lifecycle, selection
 from forge.session.host import Flow, Host
 
 
@@ -167,6 +167,9 @@ class Bridge:
         self.forge.sync()
         return text
 
+    def _on_hidden_tools(self, frame: Frame) -> list[str]:
+        return gate.forbidden_tools(self.forge.session)
+
     def _on_tool_result(self, frame: Frame) -> Any:
         session = self.forge.session
         self.forge.require_ready()
@@ -195,8 +198,13 @@ class Bridge:
         self.forge.sync()
 
     def _on_command(self, frame: Frame) -> Flow[None]:
-        text = yield from commands.run_command(self.forge.session, frame["name"], frame["text"])
-        self.forge.session.notify(text)
+        session = self.forge.session
+        if self._rehearsing and session.preset and frame["text"].startswith("rehearse "):
+            case = session.preset.model.tests[int(frame["text"].split()[1])]
+            session.activations = activations.for_case(session, case.capabilities)
+            session.notify("Ready.")
+        else:
+            session.notify((yield from commands.run_command(session, frame["name"], frame["text"])))
 
     def _on_complete(self, frame: Frame) -> list[str]:
         return commands.completions(self.forge.session, frame["name"], frame["text"])

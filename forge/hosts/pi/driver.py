@@ -88,3 +88,10 @@ def gated_pi(
 
 class PresetRefused(ForgeError):
     """The gate is live, and has stopped the session."""
+
+
+def wait_for_mcp(client: PiClient) -> None:
+    """Without a terminal, Pi's own /mcp answers only when every server has connected or failed."""
+    commands = client.request("get_commands")["commands"]
+    if any(command["name"] == "mcp" and command["sourceInfo"]["source"] == "builtin" for command in commands):
+        list(client.prompt("/mcp", timeout=180))

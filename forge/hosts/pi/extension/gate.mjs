@@ -3,6 +3,7 @@ import { Bridge, forgeEntries } from "./bridge.mjs";
 import { gateCalls } from "./calls.mjs";
 import { complain, sessionEffects } from "./effects.mjs";
 import { Requests } from "./requests.mjs";
+import { limitScripts } from "./scripts.mjs";
 
 const COMMANDS = {
   preset: "Choose and inspect Forge presets",
@@ -27,6 +28,7 @@ export function connect(pi, host, settings, shared) {
   const bridge = new Bridge(pi, host, settings.python, shared);
   bridge.effects = sessionEffects(bridge);
   gateCalls(bridge);
+  limitScripts(bridge);
   const requests = new Requests(bridge);
   /** @type {import("./bridge.mjs").Context | undefined} */
   let current;

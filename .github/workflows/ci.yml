@@ -1,0 +1,64 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    - cron: "17 5 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  checks:
+    runs-on: ubuntu-latest
+    outputs:
+      lanes: ${{ steps.matrix.outputs.lanes }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: |
+            3.13
+            3.12
+            3.11
+      - run: pip install -e '.[dev]'
+      - id: matrix
+        name: Read the lanes from compat/hosts.yaml
+        run: echo "lanes=$(forge hosts --json | jq -c .lanes)" >> "$GITHUB_OUTPUT"
+      - run: nox -s lint tests wheel git_install
+
+  lane:
+    needs: checks
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        pi: ${{ fromJSON(needs.checks.outputs.lanes) }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install -e '.[dev]'
+      - run: nox -s "lane($PI_VERSION)"
+        env:
+          PI_VERSION: ${{ matrix.pi }}
+
+  newest-pi:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install -e '.[dev]'
+      - name: Probe the newest Pi and run the lane's suite on it
+        run: |
+          version=$(npm view @earendil-works/pi-coding-agent version)
+          forge hosts probe "$version"
+          pytest -n auto tests/lanes --pi "$version"
+          forge hosts check "$version"

@@ -1,0 +1,36 @@
+"""Tells the user when Pi has renamed a tool that the policy names."""
+
+from collections.abc import Collection, Iterator
+
+from forge.config.diagnostics import Diagnostic
+from forge.config.models import Policy, Preset
+from forge.hookspecs import hookimpl
+from forge.policy import mcp
+from forge.session.state import Session, Setup
+
+
+def restrictions(setup: Setup) -> list[str]:
+    files: list[Preset | Policy] = [*(each.model for each in setup.presets), *setup.policies]
+    offers = setup.preset.offers.values() if setup.preset else ()
+    return [
+        *(name for file in files for name in file.tools.deny),
+        *(name for file in files for rule in file.rules if rule.verdict != "allow" for name in rule.tools),
+        *(name for offer in offers for name in offer.capability.tools.remove),
+    ]
+
+
+def renames(setup: Setup, registered: Collection[str]) -> Iterator[Diagnostic]:
+    yield from mcp.renamed(restrictions(setup), registered, "The restriction still holds.")
+    if preset := setup.preset:
+        added = (name for offer in preset.offers.values() for name in offer.capability.tools.add)
+        grants = (*(preset.model.tools.allow or ()), *(preset.model.tools.initial or ()), *added)
+        yield from mcp.renamed(grants, registered, "It grants nothing until you change it.")
+
+
+@hookimpl
+def context_with_system(session: Session) -> None:
+    def warn() -> None:
+        for found in renames(session.setup, session.host.tools):
+            session.warn_once(f"Forge: {found}")
+
+    session.derive(renames, (session.setup, session.host.tools), warn)

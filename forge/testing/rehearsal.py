@@ -1,0 +1,45 @@
+"""Trying a preset in the user's own Pi, with their extensions and MCP servers. No tool runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from forge.config.diagnostics import ForgeError
+from forge.config.models import Case
+from forge.hosts.installer import Pi
+from forge.hosts.pi.driver import GatedPi, decision_in, gated_pi, wait_for_mcp
+from forge.testing.model import Reply, ScriptedModel
+from forge.testing.scratch import users_own_launch
+
+
+class Rehearsal:
+    def __init__(self, pi: GatedPi, model: ScriptedModel) -> None:
+        self._pi = pi
+        self._model = model
+        self.registered: list[str] = pi.report()["registered"]
+
+    def decide(self, number: int, case: Case) -> tuple[str, str]:
+        """The verdict and the reason for the preset's test of this number."""
+        if case.tool not in self.registered and case.registered is None:
+            # Otherwise a test that expects deny would pass on a tool that has only been renamed.
+            return "missing", f"this Pi has no tool '{case.tool}'"
+        try:
+            self._pi.command(f"rehearse {number}")
+        except ForgeError as problem:
+            return "error", str(problem)
+        self._model.script.append(Reply(calls=[(case.tool, case.input)]))
+        events = list(self._pi.client.prompt("Make the call.", timeout=120))
+        self._model.script.clear()
+        decided = next(filter(None, map(decision_in, events)), None)
+        return (decided.verdict, decided.reason) if decided else ("error", "the call never reached the gate")
+
+
+@contextmanager
+def rehearsal(pi: Pi, preset: str, *, approve: bool) -> Iterator[Rehearsal]:
+    with ScriptedModel() as model:
+        launch = users_own_launch(pi, model, Path.cwd(), *(["--approve"] if approve else []))
+        with gated_pi(launch, preset, "rehearsal") as gated:
+            wait_for_mcp(gated.client)
+            # Some extensions register their tools only when the first prompt comes.
+            list(gated.client.prompt("Get ready.", timeout=120))
+            yield Rehearsal(gated, model)

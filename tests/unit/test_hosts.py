@@ -1,0 +1,43 @@
+import json
+
+import pytest
+from support import ROOT, forge_cli
+
+from forge.hosts.matrix import load_matrix
+from forge.testing.probes import with_table
+
+
+@pytest.mark.parametrize(
+    ("version", "standing"),
+    [
+        ("0.86.1", "unsupported"),
+        ("0.87.9", "supported"),
+        ("0.88.0", "unsupported"),
+        ("0.99.2", "supported"),
+        ("0.99.3", "unsupported"),
+        ("1.10.7-beta.1", "supported"),
+        ("1.11.0", "newer"),
+        ("nightly", "unsupported"),
+    ],
+)
+def test_standing(version, standing):
+    assert load_matrix().standing(version) == standing
+
+
+def test_a_newer_pi_gets_the_newest_known_features():
+    matrix = load_matrix()
+    assert matrix.features_of("2.0.0") == matrix.features_of(matrix.newest)
+    assert "2.0.0" in matrix.caution("2.0.0")
+
+
+def test_the_commands():
+    assert [forge_cli("hosts", "check", v).returncode for v in ("1.1.0", "0.86.1", "one")] == [0, 1, 2]
+    assert "mcp__my-db__ping becomes mcp__my_db__ping" in forge_cli("hosts", "diff", "0.99.1", "1.10.0").stdout
+    assert "Declared, not run: 0.99.0" in forge_cli("hosts").stdout
+
+
+def test_the_docs_show_the_recorded_results_of_every_lane():
+    results = json.loads((ROOT / "compat/probed.json").read_text())
+    page = (ROOT / "docs/hosts.md").read_text()
+    assert list(results) == list(load_matrix().lanes)
+    assert with_table(page, results) == page
