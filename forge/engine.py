@@ -50,11 +50,12 @@ class Forge:
         plugins: Iterable[object] = (),
         disk: Disk | None = None,
         root: str | None = None,
+        audit: bool = False,
     ) -> None:
         self._manager = pluggy.PluginManager("forge")
         self._manager.add_hookspecs(Hooks)
         self.session = Session(find_layout(cwd, root), host or Host(), self._manager.hook, disk or Disk())
-        self.session.plugin_failure = self._register(plugins)
+        self.session.plugin_failure = self._register(plugins, audit)
 
     @classmethod
     def open(cls, preset: str | None = None, cwd: str | os.PathLike[str] = ".", **options: Any) -> Self:
@@ -64,7 +65,7 @@ class Forge:
         forge.require_ready()
         return forge
 
-    def _register(self, plugins: Iterable[object]) -> str | None:
+    def _register(self, plugins: Iterable[object], audit: bool) -> str | None:
         failure = None
         try:
             for plugin in plugins:
@@ -74,7 +75,7 @@ class Forge:
         except (Exception, SystemExit) as problem:
             failure = f"A Forge plugin failed to load: {problem!r}. Mend or uninstall it, then restart Pi."
         # pluggy calls the last registered first.
-        for plugin in reversed(built_in_plugins()):
+        for plugin in reversed(built_in_plugins(audited=audit)):
             self._manager.register(plugin)
         return failure
 

@@ -7,7 +7,22 @@ from typing import Annotated
 import typer
 
 from forge import __version__
-from forge.cli import check, demo, doctor, explain, hosts, init, install, listing, preview, schema, test
+from forge.cli import (
+    check,
+    demo,
+    doctor,
+    explain,
+    hosts,
+    init,
+    install,
+    listing,
+    log,
+    preview,
+    replay,
+    run,
+    schema,
+    test,
+)
 from forge.cli.output import complain
 from forge.config.diagnostics import ForgeError
 from forge.hosts.installer import InstallError
@@ -41,6 +56,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "preview": preview.preview,
     "explain": explain.explain,
     "test": test.test,
+    "run": run.run,
+    "log": log.log,
+    "replay": replay.replay,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)

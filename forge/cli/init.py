@@ -1,17 +1,23 @@
 """forge init"""
 
+import io
 import json
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from ruamel.yaml import YAML
 
-from forge.cli.output import say
+from forge.cli.output import complain, say
 from forge.config.checks import RESERVED_IDS
 from forge.config.diagnostics import ForgeError
 from forge.config.layout import find_layout
 from forge.config.library import PRESETS, Library
 from forge.config.models import ID_PATTERN, Preset
 from forge.config.schema import json_schema
+from forge.records.draft import draft_preset
+from forge.records.sessions import SessionFile
+from forge.replay import replay
 
 _SCHEMA_FILE = "preset.schema.json"
 _STARTER = """\
@@ -32,11 +38,26 @@ tests:
 """
 
 
+def _is_file_name(word: str) -> bool:
+    return "/" in word or word.endswith(".jsonl") or Path(word).is_file()
+
+
+def _yaml(data: dict[str, Any]) -> str:
+    text = io.StringIO()
+    YAML().dump(data, text)
+    return text.getvalue()
+
+
 def init(
-    name: Annotated[str, typer.Argument(help="The new preset's id.")] = "project",
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ID] [SESSION_FILE]...", show_default=False)] = None,
+    from_sessions: Annotated[bool, typer.Option("--from", help="Draft it from the session files named.")] = False,
     user: Annotated[bool, typer.Option("--user", help="Write it to your own Forge folder.")] = False,
 ) -> None:
-    """Write a starter preset, and the schema with which an editor completes it."""
+    """Write a starter preset, and the schema with which an editor completes it. ID defaults to project."""
+    files = [SessionFile(Path(word), complain) for word in arguments or () if from_sessions and _is_file_name(word)]
+    name, *extra = [word for word in arguments or () if not (from_sessions and _is_file_name(word))] or ["project"]
+    if extra or from_sessions != bool(files):
+        raise ForgeError("Usage: forge init [ID] [--user] [--from SESSION_FILE...]")
     if not ID_PATTERN.fullmatch(name) or name in RESERVED_IDS:
         raise ForgeError(f"'{name}' cannot be an id. Use letters, digits, '.', '_' and '-'.")
     layout = find_layout()
@@ -44,8 +65,12 @@ def init(
     path = home / PRESETS.folders[0] / f"{name}.yaml"
     if path.exists() or any(found.id == name for found in Library(layout).all(PRESETS, (scope,))):
         raise ForgeError(f"{scope}:{name} exists already. Give the new preset another name.")
-    body = _STARTER
+    body = _yaml(draft_preset(files)) if files else _STARTER
     path.parent.mkdir(parents=True, exist_ok=True)
     (home / _SCHEMA_FILE).write_text(json.dumps(json_schema(Preset), indent=2) + "\n", encoding="utf-8")
     path.write_text(f"# yaml-language-server: $schema=../{_SCHEMA_FILE}\nschemaVersion: 2\n{body}", encoding="utf-8")
     say(f"Wrote {path}\nTry `forge check`, `forge test` and `pi --preset {scope}:{name}`.")
+    for file in files:
+        for recorded, decision in replay(str(path), SessionFile(file.path, lambda _: None)):
+            if recorded.ran and decision.verdict != "allow":
+                complain(f"warning: {file.path}:{recorded.line}: the draft cannot allow this: {decision.reason}")

@@ -16,13 +16,12 @@ from forge.policy.disk import Disk
 from forge.policy.paths import PATH_MAX, Target, descend, pi_paths, target_of
 from forge.policy.protection import Protection
 from forge.policy.rules import Matcher
-from forge.policy.shell.steps import UNKNOWN, VISIBLE_NAMES, Step, TooComplex, Touch
+from forge.policy.shell.steps import STREAMS, UNKNOWN, VISIBLE_NAMES, Step, TooComplex, Touch
 from forge.policy.toolset import FILE_TOOLS, SHELL_TOOLS
 
 MAX_SEARCHED_FILES = 50_000
 
 _ACCESSES = {"write": ("write",), "edit": ("read", "write")}
-_STREAMS = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)")
 _VERBS = {"allow": "allows", "ask": "asks about", "deny": "denies"}
 _PROTECTED = "is part of Forge's or Pi's own configuration, which only a person may change"
 _UNMATCHED = Decision("allow", "no rule forbids it")
@@ -168,7 +167,7 @@ class Judge:
     def _touches(self, step: Step, matchers: Sequence[Matcher], wary: bool) -> Iterator[Decision]:
         for touch in dict.fromkeys(step.touches):
             concerned = [matcher for matcher in matchers if matcher.covers_access(touch.access)]
-            if (touch.access == "read" and not concerned) or _STREAMS.fullmatch(touch.path):
+            if (touch.access == "read" and not concerned) or STREAMS.fullmatch(touch.path):
                 continue
             for path in {os.path.join(folder, touch.path) for folder in touch.place}:
                 if UNKNOWN not in path and (len(touch.path) > PATH_MAX or not touch.path):

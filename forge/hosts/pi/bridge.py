@@ -80,9 +80,9 @@ class Bridge:
         inherited = json.loads(env.get("FORGE_INHERITED") or "{}")
         host, caution = _host(frame["version"])
         wire.update_host(host, frame["host"])
-        self.forge = Forge(frame["cwd"], host=host, root=env.get("FORGE_ROOT"))
-        self.forge.session.inherited_removals = inherited.get("removed", ())
         self._rehearsing = frame["driver"] == "rehearsal"
+        self.forge = Forge(frame["cwd"], host=host, root=env.get("FORGE_ROOT"), audit=not self._rehearsing)
+        self.forge.session.inherited_removals = inherited.get("removed", ())
         choice = None
         if frame.get("flag") is not None:
             choice = selection.chosen(frame["flag"])

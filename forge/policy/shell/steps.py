@@ -1,5 +1,6 @@
 """The result of analysing a shell line."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ Place = frozenset[str]
 
 ANYWHERE: Place = frozenset([UNKNOWN])
 VISIBLE_NAMES = "[!.]*"
+STREAMS = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)")
 
 
 class TooComplex(Exception):

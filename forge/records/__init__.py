@@ -1,0 +1,1 @@
+"""What past runs left on disk: Forge's audit log and Pi's session files."""

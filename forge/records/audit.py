@@ -1,0 +1,84 @@
+"""The audit log's files.
+
+No lock is taken, so a frozen or killed process can hold up no other. Each record is one append,
+which the kernel does not interleave, and it opens a new line if the last writer died in mid-line.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from forge.records.lines import Record, Report, read_records
+
+VERSION = 1
+ROTATE_AT_BYTES = 10 * 2**20
+KEEP_BYTES = 100 * 2**20
+
+_POLL_SECONDS = 0.2
+
+
+class AuditLog:
+    def __init__(self, user_folder: Path) -> None:
+        self.folder = user_folder / "audit"
+        self.current = self.folder / "current.jsonl"
+
+    def append(self, record: Record) -> None:
+        line = json.dumps({"version": VERSION, **record}).encode() + b"\n"
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
+        try:
+            descriptor = os.open(self.current, flags, 0o600)
+        except FileNotFoundError:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            descriptor = os.open(self.current, flags, 0o600)
+        try:
+            size = os.fstat(descriptor).st_size
+            if size and os.pread(descriptor, 1, size - 1) != b"\n":
+                line = b"\n" + line
+            if os.write(descriptor, line) < len(line):
+                raise OSError("the disk is full")
+        finally:
+            os.close(descriptor)
+        if size >= ROTATE_AT_BYTES:
+            self._rotate()
+
+    def _rotate(self) -> None:
+        # If two writers both get here, the second only sets aside a short file.
+        with suppress(FileNotFoundError):
+            self.current.rename(self.folder / f"until-{time.time_ns()}-{os.getpid()}.jsonl")
+            kept = 0
+            for path in reversed(self._rotated()):
+                kept += path.stat().st_size
+                if kept > KEEP_BYTES:
+                    path.unlink()
+
+    def _rotated(self) -> list[Path]:
+        return sorted(self.folder.glob("until-*.jsonl"))
+
+    def read(self, report: Report) -> Iterator[Record]:
+        """Oldest first."""
+        for path in (*self._rotated(), self.current):
+            with suppress(FileNotFoundError), path.open("rb") as lines:
+                yield from (record for _, record in read_records(lines, path, report))
+
+    def follow(self, report: Report) -> Iterator[list[Record]]:
+        """Everything so far, then each batch of new records, for ever."""
+        # By inode, which a file keeps when it is rotated.
+        offsets: dict[int, int] = {}
+        previous: dict[int, int] = {}
+        while True:
+            batch: list[Record] = []
+            seen: dict[int, int] = {}
+            for path in (*self._rotated(), self.current):
+                with suppress(FileNotFoundError), path.open("rb") as file:
+                    inode = os.fstat(file.fileno()).st_ino
+                    file.seek(start := offsets.get(inode, 0))
+                    whole, newline, _ = file.read().rpartition(b"\n")
+                    seen[inode] = start + len(whole + newline)
+                    batch += (record for _, record in read_records(whole.split(b"\n"), path, report))
+            # A file that was renamed during this pass is missed once; only a deleted one is missed twice.
+            offsets, previous = previous | seen, seen
+            yield batch
+            time.sleep(_POLL_SECONDS)

@@ -1,0 +1,85 @@
+"""The narrowest preset that allows what recorded sessions did."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+from wcmatch import glob
+
+from forge.config.layout import Layout, find_layout
+from forge.policy.decision import ToolCall
+from forge.policy.disk import Disk
+from forge.policy.paths import pi_paths
+from forge.policy.shell.line import analyse
+from forge.policy.shell.programs import PROGRAMS
+from forge.policy.shell.steps import STREAMS, UNKNOWN, Step, TooComplex
+from forge.records.sessions import RecordedCall, SessionFile
+
+_TAKES_A_NAME = ("run", "exec", "-m")
+
+
+def _prefix(step: Step) -> str:
+    """The program, and the subcommand or script that says what it does."""
+    name, *rest = (word.text if word.exact and "*" not in word.text else "-" for word in step.words)
+    known = PROGRAMS.get(os.path.basename(name))
+    words = [name]
+    for word in rest[:2] if known is None or known.subcommands else ():
+        if (word.startswith("-") and word not in _TAKES_A_NAME) or (len(words) > 1 and words[-1] not in _TAKES_A_NAME):
+            break
+        words.append(word)
+    return shlex.join(words)
+
+
+class _Draft:
+    def __init__(self) -> None:
+        self.tools: set[str] = set()
+        self.commands: set[str] = set()
+        self.written: set[str] = set()
+        self.writes_known = True
+        self._disk = Disk()
+
+    def add(self, call: ToolCall, layout: Layout) -> None:
+        self.tools.add(call.tool)
+        path, command = call.input.get("path"), call.input.get("command")
+        if call.tool in ("write", "edit") and isinstance(path, str):
+            self._wrote(pi_paths(call.tool, path, layout, self._disk)[0], layout)
+        elif call.tool == "bash" and isinstance(command, str):
+            try:
+                steps = analyse(command, str(layout.cwd), str(layout.home), self._disk)
+            except TooComplex:
+                return
+            for step in steps:
+                if step.needs_allow and step.words[0].exact:
+                    self.commands.add(_prefix(step))
+                for touch in step.touches:
+                    for folder in touch.place if touch.access != "read" and not STREAMS.fullmatch(touch.path) else ():
+                        self._wrote(os.path.join(folder, touch.path), layout, below=touch.within is not None)
+
+    def _wrote(self, path: str, layout: Layout, *, below: bool = False) -> None:
+        if UNKNOWN in path:
+            self.writes_known = False
+            return
+        relative = os.path.relpath(real := self._disk.resolve(path), layout.root)
+        self.written.add(glob.escape(real if relative.startswith("../") else f"./{relative}") + "/**" * below)
+
+
+def draft_preset(files: Iterable[SessionFile]) -> dict[str, Any]:
+    draft = _Draft()
+    for file in files:
+        layout = find_layout(file.cwd)
+        for item in file:
+            if isinstance(item, RecordedCall) and item.ran:
+                draft.add(item.call, layout)
+                draft.writes_known &= item.input_known
+    rules: list[dict[str, Any]] = []
+    if draft.commands:
+        rules.append({"verdict": "allow", "commands": sorted(draft.commands)})
+    if draft.writes_known and draft.tools & {"bash", "write", "edit"}:
+        rules.append({"verdict": "deny", "access": "write", "paths": ["/**"], "except": sorted(draft.written)})
+    return {
+        "description": "Drafted from recorded sessions",
+        "tools": {"allow": sorted(draft.tools)} if draft.tools else {"deny": ["*"]},
+        **({"rules": rules} if rules else {}),
+        **({"otherCommands": "ask"} if "bash" in draft.tools else {}),
+    }
