@@ -5,6 +5,7 @@ from forge.plugins import (
     capabilities,
     capability_tool,
     codemode,
+    compaction,
     gate,
     preset_commands,
     profile_commands,
@@ -19,5 +20,5 @@ from forge.plugins import (
 def built_in_plugins(*, audited: bool) -> list[object]:
     """In the order in which their hooks run."""
     judging = [gate, rules, codemode, tool_names]
-    prompting = [system_prompt, shims, capabilities, capability_tool]
+    prompting = [capabilities, system_prompt, shims, capability_tool, compaction.Compaction()]
     return [*judging, *prompting, preset_commands, profile_commands, status.Status(), *([audit] if audited else [])]

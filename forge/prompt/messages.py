@@ -54,15 +54,13 @@ class Request:
     last_user_message: str = ""
     forced_prompt: str | None = None
     """Text with which another extension replaced the host's system prompt."""
+    compacted_at: float | None = field(init=False)
+    """When the summary that opens the conversation was written, if one does."""
 
     def __post_init__(self) -> None:
         if not self.messages or self.messages[0].role != "system":
             self.messages.insert(0, Message("system", control=True))
-
-    @property
-    def compacted_at(self) -> float | None:
-        """When the summary that opens the conversation was written, if one does."""
-        return next((m.timestamp for m in self.messages[:4] if m.role == "compactionSummary"), None)
+        self.compacted_at = next((m.timestamp for m in self.messages if m.role == "compactionSummary"), None)
 
 
 def text_part(text: str, position: int = 0) -> Part:

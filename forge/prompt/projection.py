@@ -48,6 +48,10 @@ def project(request: Request, text: str, mode: Mode, rewrite: Callable[[str], st
     whole = text if replaces else _join(text, base) if mode == "prepend" else _join(base, text)
     # A forced prompt stands for every section, the other extensions' too.
     everything = forced is not None and not replaces
-    messages = [_without(message, lambda name: everything or name in PI_SECTIONS) for message in request.messages]
+
+    def dropped(name: str) -> bool:
+        return name in PI_SECTIONS or (everything and not name.startswith("forge-"))
+
+    messages = [_without(message, dropped) for message in request.messages]
     messages[0] = replace(messages[0], content=rewrite(whole) if rewrite else whole)
     request.messages = messages

@@ -260,7 +260,11 @@ def test_the_starter_and_the_built_ins_pass_check_and_the_schema(work):
     assert forge_cli("init").returncode == 0
     assert forge_cli("init").returncode == 2
     paths = [work.project / ".pi/forge/presets/project.yaml", *(ROOT / "presets").iterdir()]
-    assert forge_cli("check", *paths, *(ROOT / "capabilities").iterdir()).stdout == "No problems found.\n"
+    (finding,) = json.loads(forge_cli("check", "--json", *paths, *(ROOT / "capabilities").iterdir()).stdout)[
+        "diagnostics"
+    ]
+    assert (finding["level"], finding["file"]) == ("warning", str(ROOT / "presets/unattended.yaml"))
+    assert "together they run any code" in finding["message"]
     for path in paths:
         jsonschema.validate(parse(str(path), path.read_text())[0], json_schema(Preset))
     with pytest.raises(jsonschema.ValidationError):

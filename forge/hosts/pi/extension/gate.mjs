@@ -4,6 +4,7 @@ import { gateCalls } from "./calls.mjs";
 import { complain, sessionEffects } from "./effects.mjs";
 import { Requests } from "./requests.mjs";
 import { limitScripts } from "./scripts.mjs";
+import { watchTurns } from "./turns.mjs";
 
 const COMMANDS = {
   preset: "Choose and inspect Forge presets",
@@ -29,7 +30,7 @@ export function connect(pi, host, settings, shared) {
   bridge.effects = sessionEffects(bridge);
   gateCalls(bridge);
   limitScripts(bridge);
-  const requests = new Requests(bridge);
+  watchTurns(bridge, new Requests(bridge));
   /** @type {import("./bridge.mjs").Context | undefined} */
   let current;
 
@@ -50,9 +51,6 @@ export function connect(pi, host, settings, shared) {
       bridge.discard();
       complain(ctx, error);
     });
-  });
-  pi.on("turn_end", async (event, ctx) => {
-    if (bridge.toolsChanged()) await bridge.send(ctx, "turn_end").catch(() => {});
   });
   pi.on("session_shutdown", async ({ reason }, ctx) => {
     const guarded = !bridge.alive || reason === "quit" || (await bridge.send(ctx, "shutdown").catch(() => true));

@@ -1,0 +1,110 @@
+"""Compacts at the preset's threshold, at the end of a turn, so that the run goes on."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from forge.config import models
+from forge.hookspecs import hookimpl
+from forge.prompt.cut import ContextEntry, Cut, find_cut
+from forge.session import entries
+from forge.session.host import Effect, Flow
+from forge.session.state import Session
+
+HANDOFF_REQUEST = (
+    "This conversation is about to be shortened, and only its last few messages will stay. Write a handoff "
+    "note to yourself from which you can carry on: the task and its constraints, what is done, what you have "
+    "learnt, the files that matter, and the next steps. Reply with the note alone, and call no tool."
+)
+_CHARACTERS_PER_TOKEN = 4
+
+
+def _settings(session: Session) -> models.Compaction | None:
+    settings = session.preset.model.compaction if session.preset else None
+    wanted = settings and settings.threshold_tokens and settings.method_order
+    return settings if wanted and session.host.has("turn_end_compaction") else None
+
+
+def _fault(reply: Mapping[str, Any], room: int) -> str | None:
+    if reply.get("error"):
+        return str(reply["error"])
+    if reply.get("calledTool"):
+        return "the model called a tool"
+    if not reply["text"].strip():
+        return "the reply was empty"
+    return (
+        "the reply did not fit" if reply.get("truncated") or len(reply["text"]) > room * _CHARACTERS_PER_TOKEN else None
+    )
+
+
+class Compaction:
+    def __init__(self) -> None:
+        self._stuck_above = False
+        self._begin(None)
+
+    def _begin(self, summary: str | None) -> None:
+        """Failures are held against a method only until the next compaction, whoever makes it."""
+        self._summary = summary
+        self._soft_failed = False
+        self._handoff_failures = 0
+        self._handoff_pause = 0
+
+    @hookimpl
+    def subscriptions(self, session: Session) -> Iterator[str]:
+        if _settings(session):
+            yield "turn_end"
+
+    @hookimpl
+    def turn_end(self, session: Session, tokens: int) -> Flow[Mapping[str, Any] | None] | None:
+        settings = _settings(session)
+        if settings and settings.threshold_tokens and tokens > settings.threshold_tokens:
+            return self._compact(session, settings, settings.threshold_tokens)
+        self._stuck_above = False
+        return None
+
+    def _compact(self, session: Session, settings: models.Compaction, threshold: int) -> Flow[Mapping[str, Any] | None]:
+        context = yield Effect("context_entries", {})
+        listed = [ContextEntry(*entry) for entry in context["entries"]]
+        cut = find_cut(listed, settings.keep_recent_tokens)
+        room = threshold - settings.keep_recent_tokens
+        if cut is None or threshold >= (context["hostThreshold"] or float("inf")):
+            return None
+        # If compacting did not get below the threshold, doing it again for a sliver would cost every turn double.
+        if self._stuck_above and cut.history_tokens < room / 4:
+            return None
+        summary = next((entry.id for entry in listed if entry.role == "compactionSummary"), None)
+        if summary != self._summary:
+            self._begin(summary)
+        for method in settings.method_order:
+            reply = yield from self._attempt(method, cut)
+            if reply is None:
+                continue
+            if reply.get("aborted"):
+                return None
+            if fault := _fault(reply, room):
+                self._note_failure(method)
+                session.notify(f"Forge: {method} compaction failed ({fault}). No history was lost.", "warning")
+                continue
+            self._stuck_above = True
+            return {
+                "type": "compaction",
+                "summary": reply["text"].strip(),
+                "firstKeptEntryId": cut.first_kept,
+                "usage": reply["usage"],
+                "details": {"forge": {"version": entries.VERSION, "method": method}},
+            }
+        return None
+
+    def _attempt(self, method: str, cut: Cut) -> Flow[Any]:
+        if method == "soft":
+            return None if self._soft_failed else (yield Effect("summarise", {"firstKept": cut.first_kept}))
+        if self._handoff_pause:
+            self._handoff_pause -= 1
+            return None
+        return (yield Effect("continue_with", {"text": HANDOFF_REQUEST}))
+
+    def _note_failure(self, method: str) -> None:
+        if method == "soft":
+            self._soft_failed = True
+        else:
+            self._handoff_pause = 2**self._handoff_failures - 1
+            self._handoff_failures += 1
