@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from forge.config.diagnostics import ForgeError as ForgeError
     from forge.engine import Forge as Forge
     from forge.hookspecs import hookimpl as hookimpl
+    from forge.hosts.pi_ai import attach_to_pi_agent as attach_to_pi_agent
     from forge.hosts.rpc import events as events
     from forge.hosts.rpc.client import Dialog as Dialog
     from forge.hosts.rpc.client import PiClient as PiClient
@@ -32,6 +33,7 @@ _MODULES = {
     "ForgeError": "config.diagnostics",
     "Host": "session.host",
     "ToolInfo": "policy.toolset",
+    "attach_to_pi_agent": "hosts.pi_ai",
     "hookimpl": "hookspecs",
     "Session": "session.state",
     "ToolCall": "policy.decision",
@@ -45,7 +47,8 @@ _MODULES = {
     "PiError": "hosts.rpc.errors",
     "events": "hosts.rpc.events",
 }
-__all__ = list(_MODULES)
+# The adapter needs an optional package, so a star import must not load it.
+__all__ = [name for name in _MODULES if name != "attach_to_pi_agent"]
 
 
 def __getattr__(name: str) -> Any:

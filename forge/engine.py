@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -146,6 +146,18 @@ class Forge:
         except (Exception, SystemExit) as problem:
             name = plugin.function.__module__
             return Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Mend or uninstall it.")
+
+    def gate(self, call: ToolCall, ask: Callable[[str, list[str]], str | None] | None = None) -> Decision:
+        """The final allow or deny on a live call. `ask` gets a question and its answers, and picks one."""
+        self.session.host.can_ask = ask is not None
+        flow = self.resolve(call, self.tool_call(call))
+        return finish(flow, lambda effect: ask(effect.data["title"], effect.data["options"]) if ask else None)
+
+    def tool_result(self, call: ToolCall, text: str) -> str:
+        """A tool's output as the model may see it."""
+        self.require_ready()
+        replacement: str | None = self.session.hooks.tool_result(session=self.session, call=call, text=text)
+        return text if replacement is None else replacement
 
     def resolve(self, call: ToolCall, decision: Decision) -> Flow[Decision]:
         """Turn a decision into a final allow or deny, asking a person if need be, and report it."""

@@ -4,7 +4,7 @@ from forge.cli.output import complain, say
 from forge.config.layout import find_layout
 from forge.hosts.installer import pi_on_path
 from forge.hosts.matrix import load_matrix
-from forge.hosts.pi.loader import install_loader, installed_path, remove_loader
+from forge.hosts.pi.loader import installed_path, write_loader
 
 
 def install() -> None:
@@ -15,11 +15,15 @@ def install() -> None:
         complain(f"warning: no working pi is on PATH. With Node {matrix.node}: npm install -g {matrix.package}")
     elif caution := matrix.caution(pi.version):
         complain(f"warning: {caution}")
-    say(f"Installed {install_loader(find_layout().agent)}")
+    say(f"Installed {write_loader(installed_path(find_layout().agent))}")
     say("Check it with `forge doctor`, then try `pi --preset reviewer`.")
 
 
 def uninstall() -> None:
     """Remove Forge's loader from Pi. Presets and logs stay."""
     path = installed_path(find_layout().agent)
-    say(f"Removed {path}. Restart any Pi that is running." if remove_loader(path) else "Forge is not installed in Pi.")
+    if path.exists():
+        path.unlink()
+        say(f"Removed {path}. Restart any Pi that is running.")
+    else:
+        say("Forge is not installed in Pi.")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from forge.config.diagnostics import Diagnostic
-from forge.config.models import Policy, Preset
+from forge.config.models import Preset
 from forge.config.presets import LoadedPreset
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, ToolCall
@@ -37,6 +37,11 @@ def _judge(session: Session) -> Judge:
     return session.derive(Judge, (session.setup,), build)
 
 
+def _has_path_rules(session: Session) -> bool:
+    setup = session.setup
+    return session.derive("path rules", (setup,), lambda: any(r.paths for file in setup.files for r in file.rules))
+
+
 @hookimpl
 def tool_call(session: Session, call: ToolCall) -> Decision | None:
     return _judge(session).decide(call) if session.restricted else None
@@ -45,8 +50,10 @@ def tool_call(session: Session, call: ToolCall) -> Decision | None:
 @hookimpl
 def tool_result(session: Session, call: ToolCall, text: str) -> str | None:
     """Takes the lines of denied files out of grep's output, leaving no sign that they matched."""
+    if call.tool != "grep" or not _has_path_rules(session):
+        return None
     folder = pi_paths(call.tool, str(call.input.get("path") or ""), session.layout, session.disk)[0]
-    if call.tool != "grep" or not session.disk.is_folder(folder):
+    if not session.disk.is_folder(folder):
         return None
     visible: dict[str, bool | None] = {}
 
@@ -69,8 +76,7 @@ def tool_result(session: Session, call: ToolCall, text: str) -> str | None:
 
 @hookimpl
 def subscriptions(session: Session) -> Iterator[str]:
-    files: list[Preset | Policy] = [*(each.model for each in session.setup.presets), *session.setup.policies]
-    if session.derive("path rules", (session.setup,), lambda: any(r.paths for each in files for r in each.rules)):
+    if _has_path_rules(session):
         yield "tool_result:grep"
 
 

@@ -3,18 +3,16 @@
 from collections.abc import Collection, Iterator
 
 from forge.config.diagnostics import Diagnostic
-from forge.config.models import Policy, Preset
 from forge.hookspecs import hookimpl
 from forge.policy import mcp
 from forge.session.state import Session, Setup
 
 
 def restrictions(setup: Setup) -> list[str]:
-    files: list[Preset | Policy] = [*(each.model for each in setup.presets), *setup.policies]
     offers = setup.preset.offers.values() if setup.preset else ()
     return [
-        *(name for file in files for name in file.tools.deny),
-        *(name for file in files for rule in file.rules if rule.verdict != "allow" for name in rule.tools),
+        *(name for file in setup.files for name in file.tools.deny),
+        *(name for file in setup.files for rule in file.rules if rule.verdict != "allow" for name in rule.tools),
         *(name for offer in offers for name in offer.capability.tools.remove),
     ]
 

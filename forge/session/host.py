@@ -1,6 +1,6 @@
 """What Forge knows of the program that drives it, and what it asks that program to do."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,11 +18,12 @@ Flow = Generator[Effect, Any, T]
 """Work that needs answers from the host: it yields an effect and is sent that effect's result."""
 
 
-def finish(flow: Flow[T]) -> T:
-    """Run a flow where no host can answer, so that every effect gives None."""
+def finish(flow: Flow[T], perform: Callable[[Effect], Any] = lambda effect: None) -> T:
+    """Run a flow to its end. By default no host answers, and every effect gives None."""
     try:
+        answer = None
         while True:
-            next(flow)
+            answer = perform(flow.send(answer))
     except StopIteration as done:
         result: T = done.value
         return result

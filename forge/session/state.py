@@ -10,7 +10,7 @@ import pluggy
 from forge.config.diagnostics import printable
 from forge.config.layout import Layout
 from forge.config.library import Library
-from forge.config.models import Policy, Tools
+from forge.config.models import Policy, Preset, Tools
 from forge.config.presets import LoadedPreset
 from forge.policy.disk import Disk
 from forge.policy.toolset import CONTROL_TOOL, ToolSet
@@ -40,6 +40,11 @@ class Setup(NamedTuple):
     @property
     def presets(self) -> list[LoadedPreset]:
         return [loaded for loaded in (self.preset, self.overlay) if loaded]
+
+    @property
+    def files(self) -> list[Preset | Policy]:
+        """Everything that can hold a deny list or rules."""
+        return [*(loaded.model for loaded in self.presets), *self.policies]
 
 
 class Activation(NamedTuple):

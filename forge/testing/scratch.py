@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from forge.hosts.installer import Pi
-from forge.hosts.pi.loader import install_loader
+from forge.hosts.pi.loader import installed_path, write_loader
 from forge.hosts.rpc.client import PiClient
 from forge.hosts.rpc.events import Event
 from forge.hosts.rpc.launch import Launch
@@ -35,7 +35,7 @@ class Scratch:
         self.write(self.agent / "settings.json", json.dumps(defaults | settings))
 
     def install(self) -> Path:
-        return install_loader(self.agent)
+        return write_loader(installed_path(self.agent))
 
     def write(self, path: str | Path, text: str) -> Path:
         """Write a file; a relative path is in the project."""

@@ -7,12 +7,10 @@ from support import forge_cli, verdict
 from forge import Forge, ToolCall
 from forge.records import audit
 from forge.records.audit import AuditLog
-from forge.session.host import finish
 
 
 def decide(forge, tool, **arguments):
-    call = ToolCall(tool, arguments, "id")
-    finish(forge.resolve(call, forge.tool_call(call)))
+    forge.gate(ToolCall(tool, arguments, "id"))
 
 
 def logged(*options):

@@ -170,10 +170,9 @@ class Bridge:
     def _on_hidden_tools(self, frame: Frame) -> list[str]:
         return gate.forbidden_tools(self.forge.session)
 
-    def _on_tool_result(self, frame: Frame) -> Any:
-        session = self.forge.session
-        self.forge.require_ready()
-        return session.hooks.tool_result(session=session, call=wire.read_call(frame), text=frame["text"])
+    def _on_tool_result(self, frame: Frame) -> str | None:
+        text = self.forge.tool_result(wire.read_call(frame), frame["text"])
+        return None if text == frame["text"] else text
 
     def _on_message_end(self, frame: Frame) -> Frame | None:
         original = wire.read_message(frame["message"], 0)

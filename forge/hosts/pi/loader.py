@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 from forge.config.bundled import EXTENSION
-from forge.config.diagnostics import ForgeError
 
 _FORMAT = 1
 _SETTINGS = re.compile(r"^const settings = (\{.*\});$", re.MULTILINE)
@@ -15,13 +14,6 @@ _SETTINGS = re.compile(r"^const settings = (\{.*\});$", re.MULTILINE)
 
 def installed_path(agent_folder: Path) -> Path:
     return agent_folder / "extensions" / "forge-gate.ts"
-
-
-def install_loader(agent_folder: Path) -> Path:
-    path = installed_path(agent_folder)
-    if path.exists():
-        _require_ours(path)
-    return write_loader(path)
 
 
 def write_loader(path: Path) -> Path:
@@ -40,22 +32,9 @@ def write_loader(path: Path) -> Path:
     return path
 
 
-def remove_loader(path: Path) -> bool:
-    if not path.exists():
-        return False
-    _require_ours(path)
-    path.unlink()
-    return True
-
-
 def loader_settings(path: Path) -> dict[str, str] | None:
     try:
         found = _SETTINGS.search(path.read_text(encoding="utf-8"))
         return json.loads(found[1]) if found else None
     except (OSError, ValueError):
         return None
-
-
-def _require_ours(path: Path) -> None:
-    if loader_settings(path) is None:
-        raise ForgeError(f"{path} is not Forge's loader, or has been edited. Move it away and try again.")

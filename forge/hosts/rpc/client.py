@@ -74,6 +74,7 @@ class PiClient:
         self.on_dialog = on_dialog
         self._ids = map(str, itertools.count(1))
         self._backlog: deque[Event] = deque(maxlen=_BACKLOG)
+        self._aborting = False
         self._window: int | None = None
         session = launch.session or ""
         # Given a path that does not exist, Pi silently starts a new conversation.
@@ -101,6 +102,7 @@ class PiClient:
 
     def abort(self) -> None:
         """Cancel the running turn, which then settles as aborted. Safe from any thread."""
+        self._aborting = True
         self._process.send({"type": "abort"})
 
     def request(self, command: str, *, timeout: float = _COMMAND_SECONDS, **fields: Any) -> Any:
@@ -161,7 +163,7 @@ class PiClient:
         while self._backlog:
             yield self._backlog.popleft()
         prompt_id, state_id = self._send("prompt", message=text), None
-        started = False
+        started = self._aborting = False
         settled = Settled("completed")
         while True:
             frame = self._receive(deadline)
@@ -180,7 +182,9 @@ class PiClient:
                     failed = reason in ("error", "aborted")
                     settled = Settled(reason, last.get("errorMessage")) if failed else Settled("completed")
                 case {"type": "agent_settled"} if started or state_id:
-                    return Settled("aborted") if frame.get("aborted") else settled
+                    # Older hosts report an abort during a tool call as an error.
+                    aborted = frame.get("aborted") or (self._aborting and settled.outcome == "error")
+                    return Settled("aborted") if aborted else settled
 
     def _send(self, command: str, **fields: Any) -> str:
         sent = next(self._ids)

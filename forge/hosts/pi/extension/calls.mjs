@@ -4,6 +4,8 @@ import { edited, outline, textOf } from "./outline.mjs";
 
 /** @typedef {import("./bridge.mjs").Context} Context */
 
+const ABORT_GRACE_MS = 200;
+
 /** @param {any} value */
 function freeze(value) {
   if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(freeze);
@@ -17,14 +19,16 @@ function replacedArguments(sent, input) {
   return Object.fromEntries(replaced);
 }
 
-/** @template T @param {Promise<T>} work @param {AbortSignal | undefined} signal @returns {Promise<T>} */
-function unlessAborted(work, signal) {
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(new Error("The run was aborted."));
-    if (signal?.aborted) abort();
-    signal?.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
-  });
+/**
+ * Once the user aborts, work that does not end by itself in a moment is ended for them.
+ * @template T @param {Promise<T>} work @param {AbortSignal | undefined} signal @param {() => void} end
+ */
+function endOnAbort(work, signal, end) {
+  /** @type {NodeJS.Timeout | undefined} */
+  let timer;
+  const abort = () => (timer = setTimeout(end, ABORT_GRACE_MS));
+  signal?.addEventListener("abort", abort);
+  return work.finally(() => (clearTimeout(timer), signal?.removeEventListener("abort", abort)));
 }
 
 /** @param {string} text */
@@ -62,7 +66,7 @@ export function gateCalls(bridge) {
     const fields = { call, tool, parent, input, original, raw: streamed.get(call) };
     const judged = queue.then(() => bridge.send(ctx, "tool_call", fields));
     queue = judged.catch(() => {});
-    const answer = await unlessAborted(judged, ctx.signal).catch((error) => ({
+    const answer = await endOnAbort(judged, ctx.signal, () => bridge.discard()).catch((error) => ({
       verdict: "deny",
       reason: `Forge blocked ${tool} because it could not decide. ${messageOf(error)}`,
     }));

@@ -1,0 +1,68 @@
+"""The adapter for pi-ai-python, against that package's own fake provider."""
+
+import asyncio
+
+from pi_agent import Agent, AgentInitialState, AgentTool, AgentToolResult
+from pi_ai import TextContent
+from pi_ai.providers.faux import faux_assistant_message, faux_provider, faux_tool_call
+
+from forge import Forge, attach_to_pi_agent, hookimpl
+
+PRESET = """
+mode: replace
+system: You work in {{ runtime.cwd }}.
+tools: {initial: [read, forge_capability], allow: [read, write, edit, forge_capability]}
+capabilities: [{ref: edit-files, modelCallable: true, ask: true}]
+rules: [{verdict: deny, paths: [.env], reason: It holds secrets.}]
+"""
+
+
+def converse(forge, *calls, ask=None):
+    """Gives the tools that ran and the requests that the provider got."""
+    ran, requests, faux = [], [], faux_provider()
+
+    def tool(name):
+        async def execute(call_id, arguments, signal, on_update):
+            ran.append((name, arguments.get("path")))
+            return AgentToolResult([TextContent("ok")])
+
+        return AgentTool(name=name, description=name, parameters={"type": "object"}, execute=execute)
+
+    def step(content):
+        return lambda context, *_: requests.append(context.messages) or faux_assistant_message(content)
+
+    faux.set_responses([*(step(faux_tool_call(*call)) for call in calls), step("Done.")])
+    tools = [tool(name) for name in ("read", "write", "edit", "bash")]
+    state = AgentInitialState(system_prompt="The core's own prompt.", model=faux.get_model(), tools=tools)
+    agent = Agent(initial_state=state, stream_fn=faux.provider.stream_simple)
+    attach_to_pi_agent(agent, forge, ask)
+    asyncio.run(agent.prompt("Go."))
+    return ran, requests
+
+
+def test_one_preset_sets_the_prompt_and_gates_calls(work):
+    ran, requests = converse(
+        work.open(PRESET),
+        ("read", {"path": "a"}),
+        ("read", {"path": ".env"}),
+        ("bash", {"command": "ls"}),
+        ("write", {"path": "early"}),
+        ("forge_capability", {"action": "enable", "id": "edit-files"}),
+        ("write", {"path": "granted"}),
+        ask=lambda question, answers: answers[0],
+    )
+    assert ran == [("read", "a"), ("write", "granted")]
+    leading = requests[-1][0]
+    assert leading.content == f"You work in {work.project}."
+    assert "bash" not in {tool.name for tool in leading.tools_added}
+    assert "It holds secrets." in requests[2][-1].content[0].text
+    assert "You may now change files" in str(requests[-1])
+
+
+def test_a_failing_prompt_hook_sends_no_request(work):
+    class Broken:
+        @hookimpl
+        def context_with_system(self):
+            raise RuntimeError
+
+    assert converse(Forge.open("reviewer", plugins=[Broken()])) == ([], [])
