@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import pluggy
@@ -51,10 +52,11 @@ class Forge:
         disk: Disk | None = None,
         root: str | None = None,
         audit: bool = False,
+        cache: Path | None = None,
     ) -> None:
         self._manager = pluggy.PluginManager("forge")
         self._manager.add_hookspecs(Hooks)
-        self.session = Session(find_layout(cwd, root), host or Host(), self._manager.hook, disk or Disk())
+        self.session = Session(find_layout(cwd, root, cache), host or Host(), self._manager.hook, disk or Disk())
         self.session.plugin_failure = self._register(plugins, audit)
 
     @classmethod

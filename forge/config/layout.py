@@ -17,6 +17,7 @@ class Layout(NamedTuple):
     user: Path
     agent: Path
     """Pi's own configuration folder."""
+    cache: Path | None = None
 
     @property
     def project(self) -> Path | None:
@@ -43,9 +44,13 @@ def _moved(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().absolute()
 
 
-def find_layout(cwd: str | os.PathLike[str] = ".", root: str | None = None) -> Layout:
+def user_folder() -> Path:
+    return _moved("PI_FORGE_GLOBAL_DIR", Path.home() / FORGE_FOLDER)
+
+
+def find_layout(cwd: str | os.PathLike[str] = ".", root: str | None = None, cache: Path | None = None) -> Layout:
     start, home = Path(cwd).resolve(), Path.home()
-    user = _moved("PI_FORGE_GLOBAL_DIR", home / FORGE_FOLDER)
+    user = user_folder()
     chain = _up_to_git_root(start)
     projects = (
         folder
@@ -54,4 +59,4 @@ def find_layout(cwd: str | os.PathLike[str] = ".", root: str | None = None) -> L
     )
     found = Path(root).resolve() if root else next(projects, chain[-1])
     agent = _moved("PI_CODING_AGENT_DIR", home / ".pi" / "agent")
-    return Layout(start, found, _up_to_git_root(found)[-1], home, user, agent)
+    return Layout(start, found, _up_to_git_root(found)[-1], home, user, agent, cache)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forge.config.bundled import DATA
+from forge.config.cache import cached
 from forge.config.diagnostics import ConfigError, Origin, error, suggestion
 from forge.config.document import Document
 from forge.config.layout import Layout
@@ -152,6 +153,9 @@ class Library:
         return self._documents[model, path]
 
     def _parse(self, model: type[Node], path: str, text: str) -> Document:
-        from forge.config.reader import read_document
+        def read() -> Document:
+            from forge.config.reader import read_document
 
-        return read_document(model, path, text)
+            return read_document(model, path, text)
+
+        return cached(self.layout.cache, f"{model.__name__} {path}", text, read)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from packaging.version import Version
 
-from forge.config.bundled import DATA
+from forge.config.bundled import MATRIX
 from forge.config.diagnostics import ForgeError
 from forge.config.syntax import parse
 from forge.config.versions import in_range, release
@@ -46,6 +46,13 @@ class Matrix(NamedTuple):
         known = self.newest if self.standing(version) == "newer" else version
         return frozenset(name for name, feature in self.features.items() if in_range(known, feature.range))
 
+    def relied_on(self, version: str) -> frozenset[str]:
+        """On a version that is not supported, Forge does not trust the hooks that edit a request."""
+        distrusted = (
+            {"context_with_system", "turn_end_compaction"} if self.standing(version) == "unsupported" else set()
+        )
+        return self.features_of(version) - distrusted
+
     def caution(self, version: str) -> str | None:
         """What a user of this version must be told, if anything."""
         standing = self.standing(version)
@@ -61,8 +68,7 @@ class Matrix(NamedTuple):
 
 @cache
 def load_matrix() -> Matrix:
-    path = DATA / "compat" / "hosts.yaml"
-    data, _ = parse(str(path), path.read_text(encoding="utf-8"))
+    data, _ = parse(str(MATRIX), MATRIX.read_text(encoding="utf-8"))
     del data["schemaVersion"]
     return Matrix(**data | {"features": {name: Feature(**row) for name, row in data["features"].items()}})
 

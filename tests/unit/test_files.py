@@ -5,7 +5,7 @@ import json
 import pytest
 from support import forge_cli, verdict
 
-from forge import Forge, ForgeError, Host
+from forge import Forge, ForgeError, Host, ToolCall
 
 BOMB = "x-a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"x-{new}: &{new} [{', '.join([f'*{old}'] * 9)}]\n" for old, new in zip("abcdefgh", "bcdefghi", strict=True)
@@ -202,3 +202,14 @@ def test_exit_statuses(work):
     assert forge_cli("explain", "reviewer", "write", "x").returncode == 0
     listed = json.loads(forge_cli("list", "--json").stdout)["presets"]
     assert {"p": False, "reviewer": True}.items() <= {row["id"]: row["valid"] for row in listed}.items()
+
+
+def test_the_cache_follows_the_text_and_survives_damage(work):
+    cache = work.home / "cache"
+    for denied in ("bash", "bash", "read"):
+        forge = work.open(f"tools:\n  deny: [{denied}]", cache=cache)
+        assert forge.tool_call(ToolCall(denied)).rule.endswith("p.yaml:2")
+    (entry,) = cache.iterdir()
+    entry.write_bytes(entry.read_bytes()[:32] + b"cos\nmkdir\n(S'ran'\ntR.")
+    assert verdict(Forge.open("p", cache=cache), "read") == "deny"
+    assert not (work.project / "ran").exists()

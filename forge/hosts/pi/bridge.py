@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from forge import commands
-from forge.config.bundled import EXTENSION
+from forge.config.bundled import EXTENSION, MATRIX
+from forge.config.cache import cached
 from forge.config.diagnostics import ForgeError, printable
+from forge.config.layout import user_folder
 from forge.engine import UNOPPOSED, Forge
 from forge.hosts.pi import wire
 from forge.hosts.pi.publish import publish
@@ -25,14 +27,10 @@ def _extension_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(EXTENSION.glob("*.mjs")))).hexdigest()
 
 
-def _host(version: str) -> tuple[Host, str | None]:
+def _features_and_caution(version: str) -> tuple[frozenset[str], str | None]:
     from forge.hosts.matrix import load_matrix
 
-    matrix = load_matrix()
-    features = matrix.features_of(version)
-    if matrix.standing(version) == "unsupported":
-        features -= {"context_with_system", "turn_end_compaction"}
-    return Host(version=version, features=features), matrix.caution(version)
+    return load_matrix().relied_on(version), load_matrix().caution(version)
 
 
 class Bridge:
@@ -78,10 +76,14 @@ class Bridge:
             raise ForgeError("Forge has changed since Pi loaded it, and its two halves differ. Restart Pi.")
         env = frame["env"]
         inherited = json.loads(env.get("FORGE_INHERITED") or "{}")
-        host, caution = _host(frame["version"])
+        cache, version = user_folder() / "cache", frame["version"]
+        features, caution = cached(
+            cache, f"Pi {version}", MATRIX.read_text("utf-8"), lambda: _features_and_caution(version)
+        )
+        host = Host(version=version, features=features)
         wire.update_host(host, frame["host"])
         self._rehearsing = frame["driver"] == "rehearsal"
-        self.forge = Forge(frame["cwd"], host=host, root=env.get("FORGE_ROOT"), audit=not self._rehearsing)
+        self.forge = Forge(frame["cwd"], host=host, root=env.get("FORGE_ROOT"), audit=not self._rehearsing, cache=cache)
         self.forge.session.inherited_removals = inherited.get("removed", ())
         choice = None
         if frame.get("flag") is not None:
@@ -181,7 +183,6 @@ class Bridge:
         return None if messages[0] is original else wire.write_edit(messages[0], original)
 
     def _on_turn_end(self, frame: Frame) -> Any:
-        self.forge.sync()
         if frame.get("tokens") and not self.forge.problem:
             return self.forge.session.hooks.turn_end(session=self.forge.session, tokens=frame["tokens"])
         return None

@@ -1,6 +1,7 @@
 """The extension's JSON to Forge's types, and edits back as a patch."""
 
 from collections.abc import Mapping, Sequence
+from sys import intern
 from typing import Any
 
 from forge.policy.decision import ToolCall
@@ -9,6 +10,9 @@ from forge.prompt.messages import Message, Part
 from forge.session.host import Host
 
 Frame = dict[str, Any]
+
+# The outline is kept for the whole session, so what repeats in it is shared.
+_NO_SECTIONS: Mapping[str, str | None] = {}
 
 
 def update_host(host: Host, changed: Mapping[str, Any]) -> None:
@@ -35,15 +39,15 @@ def read_call(frame: Frame) -> ToolCall:
 
 def read_message(outline: Frame, position: int) -> Message:
     return Message(
-        outline["role"],
-        tuple(Part(part[0], index, *part[1:]) for index, part in enumerate(outline.get("parts", ()))),
+        intern(outline["role"]),
+        tuple(Part(intern(part[0]), index, *part[1:]) for index, part in enumerate(outline.get("parts", ()))),
         position,
         outline.get("at") or 0,
         outline.get("call"),
-        outline.get("model"),
+        outline.get("model") and intern(outline["model"]),
         outline.get("error"),
         outline.get("content", ""),
-        outline.get("sections") or {},
+        outline.get("sections") or _NO_SECTIONS,
         tuple(outline.get("tools", ())),
         control=outline["role"] == "system",
     )

@@ -10,7 +10,7 @@ import { Python } from "./process.mjs";
 /**
  * What outlives a session, and so a reload. Python alone knows what `memory` means.
  * @typedef {{memory: Record<string, unknown>, env: Record<string, string | undefined>, driver?: string,
- *   toolsBeforeReload?: string[]}} Shared
+ *   toolsBeforeReload?: string[], spare?: Python}} Shared
  */
 
 const ANSWER_SECONDS = 4;
@@ -64,6 +64,8 @@ export class Bridge {
     this.host = host;
     this.interpreter = interpreter;
     this.shared = shared;
+    // Started now, it loads while Pi does. Pi can load an extension twice, so an unused one is handed on.
+    if (!shared.spare || shared.spare.failure) shared.spare = new Python(interpreter);
   }
 
   get alive() {
@@ -74,7 +76,10 @@ export class Bridge {
   start(ctx, reason) {
     const repeated = this.#reason === "recover" && reason !== "recover";
     if (!repeated) this.#reason = reason;
-    if (!this.alive) this.#python = new Python(this.interpreter);
+    if (!this.alive) {
+      this.#python = this.shared.spare ?? new Python(this.interpreter);
+      delete this.shared.spare;
+    }
     const python = /** @type {Python} */ (this.#python);
     this.told.clear();
     const frame = () => ({
@@ -122,6 +127,17 @@ export class Bridge {
     this.discard();
   }
 
+  /** Pi does extra work for some events once they have a handler, so those wait until they are wanted.
+   * @param {string} name @param {() => void} subscribe */
+  whenWanted(name, subscribe) {
+    let done = false;
+    this.onWants.push(() => {
+      if (done || !this.wants.has(name)) return;
+      done = true;
+      subscribe();
+    });
+  }
+
   /** Whether Pi's tools differ from what Python was last told. */
   toolsChanged() {
     return this.told.get("active") !== JSON.stringify(this.pi.getActiveTools());
@@ -145,8 +161,10 @@ export class Bridge {
       try {
         const reply = await python.exchange({ ...frame(), host: this.#changedFacts(ctx) }, seconds);
         for (const effect of reply.effects ?? []) this.#perform(effect, ctx);
-        if (reply.wants) this.wants = new Set(reply.wants);
-        for (const listener of this.onWants) listener();
+        if (reply.wants && String(reply.wants) !== String([...this.wants])) {
+          this.wants = new Set(reply.wants);
+          for (const listener of this.onWants) listener();
+        }
         return reply;
       } catch (error) {
         // The two sides may now disagree about the state, so the next event starts afresh.

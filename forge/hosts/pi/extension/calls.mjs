@@ -49,14 +49,15 @@ export function gateCalls(bridge) {
     if (bridge.shared.driver) ctx.ui.setStatus("forge:decision", JSON.stringify({ ...answer, call, tool }));
   };
 
-  pi.on("message_update", ({ assistantMessageEvent: update }) => {
-    if (!bridge.wants.has("raw_input")) return;
-    if (update.type === "toolcall_start") streamed.delete(update.contentIndex);
-    if (update.type === "toolcall_delta") {
-      streamed.set(update.contentIndex, (streamed.get(update.contentIndex) ?? "") + update.delta);
-    }
-    if (update.type === "toolcall_end") streamed.set(update.toolCall.id, streamed.get(update.contentIndex) ?? "");
-  });
+  bridge.whenWanted("raw_input", () =>
+    pi.on("message_update", ({ assistantMessageEvent: update }) => {
+      if (update.type === "toolcall_start") streamed.delete(update.contentIndex);
+      if (update.type === "toolcall_delta") {
+        streamed.set(update.contentIndex, (streamed.get(update.contentIndex) ?? "") + update.delta);
+      }
+      if (update.type === "toolcall_end") streamed.set(update.toolCall.id, streamed.get(update.contentIndex) ?? "");
+    }),
+  );
   pi.on("tool_execution_start", (event) => void unjudged.set(event.toolCallId, event.args));
   pi.on("turn_start", () => (unjudged.clear(), streamed.clear()));
 
@@ -100,6 +101,8 @@ export function gateCalls(bridge) {
         message = { ...message, content: textContent(answer.reason) };
       }
     }
+    // A tool may have switched others on, and Pi is about to declare them.
+    if (message.role === "toolResult" && bridge.toolsChanged()) await bridge.send(ctx, "sync").catch(() => {});
     const failed = message.role === "assistant" && message.stopReason === "error";
     if (bridge.wants.has("message_end") || (failed && bridge.wants.has("failed_message"))) {
       try {

@@ -8,6 +8,9 @@ function partsOf(message) {
   return typeof content === "string" ? [{ type: "text", text: content }] : content;
 }
 
+/** @param {any} part @returns {string} */
+const wordsOf = (part) => part.text ?? part.thinking ?? part.name ?? "";
+
 /** @param {any} message */
 export function textOf(message) {
   return partsOf(message)
@@ -20,15 +23,29 @@ export function outline(message, withTexts) {
   const { role, timestamp: at } = message;
   if (role === "system") {
     const tools = [...(message.toolsAdded ?? []), ...(message.toolsRemoved ?? [])].map((tool) => tool.name);
-    return { role, at, content: textOf(message), sections: message.sections, tools };
+    return { role, at, content: textOf(message), sections: { ...message.sections }, tools };
   }
   const parts = partsOf(message).map((part) => {
-    const text = part.text ?? part.thinking ?? part.name ?? "";
+    const text = wordsOf(part);
     const head = [part.type, text.length, !/\S/.test(text), part.id];
     return withTexts && part.type === "text" && message.content != null ? [...head, text] : head;
   });
   const model = message.model && `${message.provider}/${message.model}`;
   return { role, at, parts, call: message.toolCallId, model, error: message.errorMessage };
+}
+
+/** Whether an outline sent earlier still describes a message. @param {any} sent @param {any} message */
+export function fits(sent, message) {
+  if (sent.role !== message.role || sent.at !== message.timestamp || sent.call !== message.toolCallId) return false;
+  if (message.role === "system") return JSON.stringify(sent) === JSON.stringify(outline(message, false));
+  const parts = partsOf(message);
+  return (
+    parts.length === sent.parts.length &&
+    parts.every((part, index) => {
+      const [type, size, , , text] = sent.parts[index];
+      return type === part.type && size === wordsOf(part).length && (text === undefined || text === part.text);
+    })
+  );
 }
 
 /** @param {any} message @param {any} edit */

@@ -1,6 +1,6 @@
 // Prompts and model requests. A request that Python has not seen is not sent.
 import { complain } from "./effects.mjs";
-import { outline, patched, textOf } from "./outline.mjs";
+import { fits, outline, patched, textOf } from "./outline.mjs";
 
 /** @typedef {import("./bridge.mjs").Bridge} Bridge */
 /** @typedef {import("./bridge.mjs").Context} Context */
@@ -79,14 +79,14 @@ export class Requests {
     const { bridge } = this;
     this.#forced = this.#options?.forceSystemPrompt ?? this.#forced;
     const { steps, takesOver } = await bridge.send(ctx, "context", () => {
-      const outlines = messages.map((message) => outline(message, bridge.wants.has("texts")));
-      const marks = outlines.map((entry) => JSON.stringify(entry));
-      const known = /** @type {string[]} */ (bridge.told.get("outline") ?? []);
+      const withTexts = bridge.wants.has("texts");
+      const known = /** @type {any[]} */ (bridge.told.get("texts") === withTexts ? bridge.told.get("outline") : []);
       let kept = 0;
-      while (kept < marks.length && marks[kept] === known[kept]) kept++;
-      bridge.told.set("outline", marks);
+      while (kept < known.length && kept < messages.length && fits(known[kept], messages[kept])) kept++;
+      const added = messages.slice(kept).map((message) => outline(message, withTexts));
+      bridge.told.set("texts", withTexts).set("outline", known.slice(0, kept).concat(added));
       const latest = messages.findLast((message) => message.role === "user" && /\S/.test(textOf(message)));
-      return { kept, added: outlines.slice(kept), forced: this.#forced, said: latest ? textOf(latest) : "" };
+      return { kept, added, forced: this.#forced, said: latest ? textOf(latest) : "" };
     });
     // Pi would put another extension's forced prompt over the result, which already allows for it.
     if (takesOver && this.#options) this.#options.forceSystemPrompt = undefined;

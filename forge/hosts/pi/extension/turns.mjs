@@ -24,14 +24,15 @@ export function watchTurns(bridge, requests) {
   /** @param {Context} ctx @returns {any} */
   const modelOf = (ctx) => ctx.model;
 
-  pi.on("turn_end", async (event, ctx) => {
-    const open = event.outcome === "completed" && !event.entries?.some((entry) => entry.type === "compaction");
-    const tokens = open && bridge.wants.has("turn_end") ? ctx.getContextUsage()?.tokens : undefined;
-    if (!tokens && !bridge.toolsChanged()) return;
-    if (tokens) context = event.context;
-    const entry = await bridge.send(ctx, "turn_end", { tokens }).catch(() => null);
-    return entry ? { entries: [...event.entries, entry] } : undefined;
-  });
+  bridge.whenWanted("turn_end", () =>
+    pi.on("turn_end", async (event, ctx) => {
+      if (!bridge.wants.has("turn_end") || event.outcome !== "completed") return;
+      if (event.entries.some((entry) => entry.type === "compaction")) return;
+      context = event.context;
+      const entry = await bridge.send(ctx, "turn_end", { tokens: ctx.getContextUsage()?.tokens }).catch(() => null);
+      return entry ? { entries: [...event.entries, entry] } : undefined;
+    }),
+  );
 
   bridge.effects.context_entries = (_data, ctx) => {
     const { enabled, reserveTokens } = settingsOf(ctx).getCompactionSettings(ctx.model);

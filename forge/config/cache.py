@@ -1,0 +1,53 @@
+"""Results of reading files, kept between starts: loading the YAML parser and pydantic would double Pi's wait.
+
+An entry is used only for the same text and the same Forge, so deleting the cache changes no result.
+"""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from forge.config.bundled import PACKAGE
+
+T = TypeVar("T")
+
+_DATA_MODULES = ("forge.config.models", "forge.config.node", "forge.config.document", "forge.config.diagnostics")
+
+
+class _DataOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name) if module in _DATA_MODULES and "." not in name else None
+        if not isinstance(found, type) or found.__module__ != module:
+            raise pickle.UnpicklingError(f"{module}.{name} is not one of Forge's data classes")
+        return found
+
+
+@cache
+def _code_stamp() -> str:
+    sources = (*sorted((PACKAGE / "config").glob("*.py")), PACKAGE / "hosts" / "matrix.py")
+    return repr([(path.stat().st_ctime_ns, path.stat().st_size) for path in sources])
+
+
+def cached(folder: Path | None, name: str, text: str, build: Callable[[], T]) -> T:
+    """What `build` makes of `text`. Each `name` keeps one entry."""
+    if folder is None:
+        return build()
+    path = folder / hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
+    key = hashlib.sha256(f"{_code_stamp()}\0{name!a}\0{text}".encode()).digest()
+    # Whatever is wrong with an entry, building afresh mends it.
+    with suppress(Exception), path.open("rb") as file:
+        if file.read(len(key)) == key:
+            known: T = _DataOnly(file).load()
+            return known
+    value = build()
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(key + pickle.dumps(value))
+        draft.replace(path)
+    return value
