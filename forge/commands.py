@@ -4,6 +4,7 @@ import shlex
 
 from forge.config.diagnostics import ForgeError, suggestion
 from forge.hookspecs import Command
+from forge.session import selection
 from forge.session.host import Flow
 from forge.session.state import Session
 
@@ -34,6 +35,16 @@ def _arguments(command: Command, text: str) -> tuple[list[str], dict[str, bool]]
 
 
 def run_command(session: Session, family: str, text: str) -> Flow[str]:
+    try:
+        return (yield from _run(session, family, text))
+    except ForgeError as problem:
+        # In a script, nobody sees that a restriction was refused before the next prompt is sent.
+        if not (session.host.can_ask or session.problem or family == "forge"):
+            selection.halt(session, session.setup.choice, problem, refusal=True)
+        raise
+
+
+def _run(session: Session, family: str, text: str) -> Flow[str]:
     commands = _family(session, family)
     name, *rest = text.strip().split(None, 1) or ["status"]
     if name == "help":

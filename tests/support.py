@@ -25,6 +25,7 @@ export default function (pi) {
   const command = (name, handler) => pi.registerCommand(name, { handler });
   command("do-reload", (_, ctx) => ctx.reload());
   command("do-tree", (id, ctx) => ctx.navigateTree(id));
+  command("do-summarise", (id, ctx) => ctx.navigateTree(id, { summarize: true }));
   command("do-activate", async (names) => pi.setActiveTools([...pi.getActiveTools(), ...names.split(" ")]));
   command("do-wake", async () =>
     pi.sendMessage({ customType: "timer", content: "Wake up.", display: true }, { triggerTurn: true }));

@@ -58,7 +58,9 @@ def init(
     name, *extra = [word for word in arguments or () if not (from_sessions and _is_file_name(word))] or ["project"]
     if extra or from_sessions != bool(files):
         raise ForgeError("Usage: forge init [ID] [--user] [--from SESSION_FILE...]")
-    if not ID_PATTERN.fullmatch(name) or name in RESERVED_IDS:
+    if name in RESERVED_IDS:
+        raise ForgeError(f"The id '{name}' is reserved for no preset. Choose another.")
+    if not ID_PATTERN.fullmatch(name):
         raise ForgeError(f"'{name}' cannot be an id. Use letters, digits, '.', '_' and '-'.")
     layout = find_layout()
     scope, home = ("global", layout.user) if user or layout.project is None else ("project", layout.project)

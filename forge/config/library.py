@@ -92,6 +92,9 @@ class Library:
             for document in self._beside(kind, Path(source.path)):
                 if document.id == identity:
                     return document
+        if len(scopes) > 1 and source.scope == "file" and not Path(source.path).is_relative_to(self.layout.root):
+            # Otherwise a cloned repository could stand in for the parent of a file that is not its own.
+            scopes = SCOPES[1:]
         for scope in scopes:
             if found := self._find(kind, scope, identity):
                 return found

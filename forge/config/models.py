@@ -86,7 +86,7 @@ class RegexRule(Node):
     stage: Literal["history", "compiled"] = key("The history slot's messages, or the finished request.")
     effect: Literal["outgoing", "finalize"] = key("finalize rewrites the transcript.", default="outgoing")
     frequency: Literal["turn", "request"] = key("request covers a run's own messages too.", default="turn")
-    pattern: str = key("A JavaScript regular expression.", min_length=1)
+    pattern: str = key("A JavaScript regular expression.", min_length=1, max_length=5000)
     flags: str = key("Any of gimsu.", default="")
     replace: str = key("With $&, $1, $<name> and $$.", default="")
     trim_strings: Names = key("Deleted from the match and its groups before use.", default=())

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 MCP_PREFIX = "mcp__"
-MCP_NAME_LIMIT = 64
 MCP_KEPT_BEFORE_SUFFIX = 55
 COLLISION_SUFFIX = re.compile(r"_[0-9a-f]{8}\Z")
 

@@ -1,5 +1,7 @@
 """What a rule must satisfy beyond its types."""
 
+import math
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +9,8 @@ from typing import Any
 from forge.config.diagnostics import Diagnostic, error, suggestion
 from forge.config.models import Rule
 from forge.config.node import origin_of
+
+MAX_ALTERNATIVES = 256
 
 _ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", "$comment", "$schema")
 # Keywords that jsonschema reads through a sibling, and so does not list.
@@ -30,9 +34,27 @@ def check_rule(rule: Rule) -> Iterator[Diagnostic]:
         if not pattern or pattern.startswith(("$", "!")) or (pattern[0] == "~" and pattern[1:2] not in ("", "/")):
             message = f"'{pattern}' is not a path pattern. Write ~/ for the home folder, and except to leave out."
             yield error(origin_of(pattern), message)
+        elif (
+            pattern.count("**") > 3
+            or pattern.count("*") > 10
+            or ("{" in pattern and _alternatives(pattern) > MAX_ALTERNATIVES)
+        ):
+            limits = f"three **, ten * in all and {MAX_ALTERNATIVES:,} alternatives in braces"
+            yield error(origin_of(pattern), f"a path pattern may hold at most {limits}. Split it up.")
     for name in ("when", "unless"):
         if (schema := getattr(rule, name)) is not None:
             yield from (error(rule.at(name), f"{name}: {problem}") for problem in _schema_problems(schema))
+
+
+def _alternatives(pattern: str) -> float:
+    import bracex
+
+    if pattern.count("{") > 10 or re.search(r"\d{5}\.\.|\.\.[-+]?\d{5}", pattern):
+        return math.inf
+    try:
+        return len(bracex.expand(pattern, limit=MAX_ALTERNATIVES))
+    except bracex.ExpansionLimitException:
+        return math.inf
 
 
 def _check_command(command: str) -> Iterator[Diagnostic]:
@@ -42,6 +64,9 @@ def _check_command(command: str) -> Iterator[Diagnostic]:
         words = []
     if not words:
         yield error(origin_of(command), f"'{command}' is not a command. Write its first words, as in git push.")
+    elif re.search("[\u00a0\u2013\u2014\u2018\u2019\u201c\u201d]", command):
+        message = f"{command!a} holds a typographic space, dash or quote, so it would never match. Retype it."
+        yield error(origin_of(command), message)
     elif "*" in words[0] or words[-1].endswith("*"):
         message = f"'{command}': commands are prefixes, not patterns, so * would match only itself. Leave it out."
         yield error(origin_of(command), message)

@@ -14,7 +14,10 @@ SUFFIXES = (".yaml", ".yml", ".json")
 def _read(path: str) -> dict[str, Any]:
     try:
         if not Path(path).is_file():
-            return {"line": 1, "problem": "there is no such file"}
+            return {
+                "line": 1,
+                "problem": "this is a folder, not a file" if os.path.isdir(path) else "there is no such file",
+            }
         if Path(path).stat().st_size > MAX_FILE_BYTES:
             return {"line": 1, "problem": f"the file is larger than {MAX_FILE_BYTES:,} bytes"}
         return {"text": Path(path).read_text(encoding="utf-8-sig")}

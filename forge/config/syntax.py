@@ -92,6 +92,10 @@ def _json_as_yaml(text: str) -> str:
     return re.sub(r"[^\n -~]", lambda match: " " if match[0] in "\t\r" else json.dumps(match[0])[1:-1], text)
 
 
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
 def _describe(problem: MarkedYAMLError) -> tuple[int, str]:
     mark = problem.problem_mark or problem.context_mark
     message = str(problem.problem or problem.context)
@@ -99,6 +103,8 @@ def _describe(problem: MarkedYAMLError) -> tuple[int, str]:
         message += f" ({problem.context} from line {problem.context_mark.line + 1})"
     if "alias" in message and "expand" not in message:
         message += ". Put quotes around a value that starts with *"
+    elif "'`'" in message:
+        message += ". Remove any Markdown fence, or put quotes around the value"
     elif "'\\t'" in message:
         message += ". Indent with spaces, not tabs"
     elif problem.context or "mapping values" in message:
@@ -122,8 +128,10 @@ def parse(path: str, text: str) -> tuple[Any, dict[Location, int]]:
         line, message = problem.lineno, f"not valid JSON: {problem.msg}"
     except MarkedYAMLError as problem:
         line, message = _describe(problem)
+        if (position := text.find("\u00a0")) >= 0:
+            message += f". Line {_line_at(text, position)} has a no-break space, which is no space to YAML"
     except ReaderError as problem:
-        line = text.count("\n", 0, problem.position) + 1
+        line = _line_at(text, problem.position)
         message = f"the control character U+{problem.character:04X} is not allowed. Save the file as UTF-8"
     except RecursionError:
         line, message = 1, _TOO_DEEP

@@ -1,5 +1,6 @@
 """Plain data to a model, with every complaint tied to a line."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import cache
@@ -22,6 +23,7 @@ from forge.config.syntax import Location
 
 M = TypeVar("M", bound=Node)
 
+_FOR_PEOPLE = {"name", "description", "reason", "tags"}
 _NULLABLE = {"promptStack", "source", "exposure"}
 _EXPECTED = {
     "tuple_type": "must be a list, as in [one, two]",
@@ -83,6 +85,8 @@ class Validator:
             place = (*location, name)
             if name not in annotations:
                 self._unknown_key(model, place, annotations)
+            elif value is None and name in _FOR_PEOPLE:
+                continue
             elif value is None and name not in _NULLABLE:
                 # `allow:` above commented-out entries must not read as "no limit".
                 message = f"{_label(place)} has no value. Give it one or remove the key."
@@ -114,7 +118,7 @@ class Validator:
             if any(other[: len(place)] == place for other in reported):
                 continue
             reported.add(place)
-            complaint = _EXPECTED.get(detail["type"]) or detail["msg"].replace("Input should", "must")
+            complaint = _EXPECTED.get(detail["type"]) or re.sub(r"^\w+ should", "must", detail["msg"])
             message = f"{_label((*location, *place)) or 'the file'} {complaint}."
             self.diagnostics.append(error(self.origin((*location, *place)), message))
 

@@ -44,9 +44,7 @@ def switch(session: Session, setup: Setup) -> str:
 
 
 def _use(session: Session, selector: str) -> str:
-    with selection.halting_unattended(session):
-        setup = selection.prepare_switch(session, selection.chosen(selector))
-    return switch(session, setup)
+    return switch(session, selection.prepare_switch(session, selection.chosen(selector)))
 
 
 def _reload(session: Session) -> Flow[str]:

@@ -21,13 +21,12 @@ def _current(session: Session) -> dict[str, str]:
 
 
 def _use(session: Session, selector: str) -> Flow[str]:
-    with selection.halting_unattended(session):
-        library = Library(session.layout)
-        document = library.select(PROFILES, selector)
-        selection.require_trust(session, (document,))
-        preset = profile_preset(library, document)
-        setup = selection.prepare_switch(session, Choice(preset.key if preset else selection.NONE))
-        yield from profiles.switch_model(session, document, setup)
+    library = Library(session.layout)
+    document = library.select(PROFILES, selector)
+    selection.require_trust(session, (document,))
+    preset = profile_preset(library, document)
+    setup = selection.prepare_switch(session, Choice(preset.key if preset else selection.NONE))
+    yield from profiles.switch_model(session, document, setup)
     applied = f"Profile: {document.key}\nModel: {session.host.model}, thinking {session.host.thinking}"
     return f"{applied}\n{switch(session, setup)}"
 

@@ -22,6 +22,7 @@ from forge.policy.toolset import FILE_TOOLS, SHELL_TOOLS
 MAX_SEARCHED_FILES = 50_000
 
 _ACCESSES = {"write": ("write",), "edit": ("read", "write")}
+_NAMES_PI_FOLDER = re.compile(r"(?<!\w)\.pi\b")
 _VERBS = {"allow": "allows", "ask": "asks about", "deny": "denies"}
 _PROTECTED = "is part of Forge's or Pi's own configuration, which only a person may change"
 _UNMATCHED = Decision("allow", "no rule forbids it")
@@ -112,7 +113,7 @@ class Judge:
         limited = any(matcher.commands or matcher.rule.paths for matcher in self._owners)
         yield (
             self._doubt("Forge cannot read PowerShell")
-            if limited or relevant.any_on_lines or ".pi" in text
+            if limited or relevant.any_on_lines or _NAMES_PI_FOLDER.search(text)
             else _UNMATCHED
         )
 
@@ -127,20 +128,20 @@ class Judge:
             steps = analyse(text, str(self._layout.cwd), str(self._layout.home), self._disk)
         except TooComplex as limit:
             return Decision("deny", str(limit), remedy="Split it into simpler commands.")
-        # With no rule on commands or paths, only Forge's own files are at stake.
-        wary = relevant.any_on_lines or ".pi" in text
+        near_gate = bool(_NAMES_PI_FOLDER.search(text))
         on_paths = [matcher for matcher in relevant.on_paths if matcher.covers_input(call)]
         parts = []
         for step in steps:
-            found = list(self._step(call, step, relevant, on_paths, wary))
+            found = list(self._step(call, step, relevant, on_paths, near_gate))
             if found or step.needs_allow or step.touches:
                 parts.append((step.shown, strictest(found) or _UNMATCHED))
         return replace(strictest(decision for _, decision in parts) or _UNMATCHED, parts=tuple(parts))
 
     def _step(
-        self, call: ToolCall, step: Step, relevant: _Relevant, on_paths: list[Matcher], wary: bool
+        self, call: ToolCall, step: Step, relevant: _Relevant, on_paths: list[Matcher], near_gate: bool
     ) -> Iterator[Decision]:
-        if step.doubt and (wary or step.unreadable):
+        # With no rule on commands or paths, only the gate's own files are at stake.
+        if step.doubt and (relevant.any_on_lines or near_gate or step.unreadable):
             yield self._doubt(step.doubt)
         spoken_for = []
         program = os.path.basename(step.written[0].text) if step.written else ""
@@ -150,21 +151,21 @@ class Judge:
             if found is False or (verdict == "allow" and step.altered) or not matcher.covers_input(call):
                 continue
             if matcher.rule.paths:
-                hits = list(self._touches(step, [matcher], wary=False))
+                hits = list(self._touches(step, [matcher], near_gate=False))
                 yield from hits if found else (replace(hit, verdict="ask") for hit in hits)
             elif found:
                 spoken_for.append(self._owners[matcher])
                 yield matcher.decision(f"a rule {_VERBS[verdict]} `{command}`")
             else:
                 yield matcher.decision(f"it might be `{command}`, which a rule {_VERBS[verdict]}", certain=False)
-        yield from self._touches(step, on_paths, wary)
+        yield from self._touches(step, on_paths, near_gate)
         for owner in self._sets if step.needs_allow else ():
             if owner.other_commands != "allow" and not any(owner is each for each in spoken_for):
                 name = one_line(" ".join(word.text.replace(UNKNOWN, "...") for word in step.words[:2]), 40)
                 why = f", as {step.altered}" if step.altered else ""
                 yield Decision(owner.other_commands, f"no rule allows `{name}`{why}", cite(owner.origin))
 
-    def _touches(self, step: Step, matchers: Sequence[Matcher], wary: bool) -> Iterator[Decision]:
+    def _touches(self, step: Step, matchers: Sequence[Matcher], near_gate: bool) -> Iterator[Decision]:
         for touch in dict.fromkeys(step.touches):
             concerned = [matcher for matcher in matchers if matcher.covers_access(touch.access)]
             if (touch.access == "read" and not concerned) or STREAMS.fullmatch(touch.path):
@@ -173,7 +174,7 @@ class Judge:
                 if UNKNOWN not in path and (len(touch.path) > PATH_MAX or not touch.path):
                     continue
                 target = None if UNKNOWN in path else target_of(path, self._disk)
-                if target or concerned or (wary and touch.access == "write"):
+                if target or concerned or (near_gate and touch.access == "write"):
                     yield from self._path(touch.path, target, touch.access, concerned)
                 if target and touch.within and self._disk.is_folder(target.real):
                     yield from self._folder(touch, touch.within, target, concerned)

@@ -76,7 +76,8 @@ class PathSet:
         from wcmatch import glob
 
         globs = []
-        for pattern in patterns:
+        # An accent is one character or two, depending on what saved the file.
+        for pattern in {unicodedata.normalize(form, each) for each in patterns for form in ("NFC", "NFD")}:
             anchor, base, rest = split_pattern(pattern, layout, exempts=exempts)
             # A link that the project controls must not widen an exemption.
             inside_project = exempts and anchor == str(layout.root)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_OUTPUT = 100_000
 MAX_NESTING = 64
+MAX_TAGS = 1000
 UNDEFINED: Any = object()
 
 _PATH = r"[A-Za-z_][\w-]*(?:\.[A-Za-z_][\w-]*)*"
@@ -134,6 +135,8 @@ def render(source: str, lookup: Callable[[str], Any], limit: int = MAX_OUTPUT) -
     """`lookup` gives a path's value, or UNDEFINED. What it gives is never parsed again."""
     if not _TAG.search(source):
         return source
+    if source.count("{{") + source.count("{%") > MAX_TAGS:
+        raise TemplateError(f"it holds more than {MAX_TAGS:,} tags")
     too_long = TemplateError(f"its output passes {limit:,} characters")
 
     def need(path: str) -> Any:

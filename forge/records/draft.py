@@ -7,6 +7,7 @@ from typing import Any
 
 from wcmatch import glob
 
+from forge.config.diagnostics import ForgeError
 from forge.config.layout import Layout, find_layout
 from forge.policy.decision import ToolCall
 from forge.policy.disk import Disk
@@ -72,6 +73,8 @@ def draft_preset(files: Iterable[SessionFile]) -> dict[str, Any]:
             if isinstance(item, RecordedCall) and item.ran:
                 draft.add(item.call, layout)
                 draft.writes_known &= item.input_known
+    if not draft.tools:
+        raise ForgeError("These files hold no tool call to draft a preset from.")
     rules: list[dict[str, Any]] = []
     if draft.commands:
         rules.append({"verdict": "allow", "commands": sorted(draft.commands)})
@@ -79,7 +82,7 @@ def draft_preset(files: Iterable[SessionFile]) -> dict[str, Any]:
         rules.append({"verdict": "deny", "access": "write", "paths": ["/**"], "except": sorted(draft.written)})
     return {
         "description": "Drafted from recorded sessions",
-        "tools": {"allow": sorted(draft.tools)} if draft.tools else {"deny": ["*"]},
+        "tools": {"allow": sorted(draft.tools)},
         **({"rules": rules} if rules else {}),
         **({"otherCommands": "ask"} if "bash" in draft.tools else {}),
     }

@@ -1,5 +1,6 @@
 """Taking up a session: at start, after a reload, fork or switch, and after a crash."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,11 +39,15 @@ def _warn_of_broken_files(session: Session, library: Library) -> None:
                 session.warn_once(f"Forge cannot use the {kind.noun} '{document.id}': {document.diagnostics[0]}")
 
 
+def _with_files(choice: Choice, paths: Mapping[str, str]) -> Choice:
+    """Name each of a project's presets by its file, unless the project has moved."""
+    return Choice(*(paths[key] if key and key in paths and os.path.exists(paths[key]) else key for key in choice))
+
+
 def _carried(session: Session, remembered: Mapping[str, Any]) -> tuple[Choice, Snapshot | None]:
     choice = Choice(*remembered["choice"])
     if remembered["root"] != str(session.layout.root):
-        # `project:x` would name another project's file here.
-        return Choice(*(remembered["paths"].get(key, key) for key in choice)), None
+        return _with_files(choice, remembered["paths"]), None
     return choice, Snapshot(remembered["files"]) if remembered["files"] else None
 
 
@@ -53,24 +58,27 @@ def start(
     branch: Sequence[entries.Entry],
     memory: Mapping[str, Any],
 ) -> Flow[None]:
+    remembered = memory.get("setup")
+    choice, snapshot = _carried(session, remembered) if remembered else (requested or Choice(), None)
+    # A new or another session has its own tools; the others go on from the one that ended.
+    tools = memory.get("tools") if reason in ("recover", "reload", "fork", "repeat") else None
+    session.remember("tools", tools)
     try:
-        # A new or another session has its own tools; the others go on from the one that ended.
-        tools = memory.get("tools") if reason in ("recover", "reload", "fork", "repeat") else None
         take_branch(session, branch, tools, recovering=reason in ("recover", "repeat"))
-        if tools is None:
-            session.remember("tools", None)
+        stored = entries.latest(branch, entries.PRESET)
+        if stored and (reason == "resume" if remembered else requested is None):
+            choice, snapshot = _with_files(Choice(stored["preset"], stored["overlay"]), stored["paths"]), None
     except (ForgeError, KeyError, TypeError) as problem:
         cause = problem if isinstance(problem, ForgeError) else "This session's Forge entries are damaged."
-        selection.halt(session, requested or Choice(), ForgeError(cause))
+        selection.halt(session, choice, ForgeError(cause))
         session.awaits_choice = True
         return
     if reason == "recover" and memory.get("run"):
         session.run = Run(**memory["run"])
-    stored = session.stored_choice
-    if "setup" in memory and not (reason == "resume" and stored):
-        yield from activate(session, *_carried(session, memory["setup"]))
+    if remembered and remembered["refusal"]:
+        selection.halt(session, choice, ForgeError(remembered["refusal"]), refusal=True)
     else:
-        yield from activate(session, (None if "setup" in memory else requested) or stored or Choice())
+        yield from activate(session, choice, snapshot)
     if session.run is None:
         end_run(session)
 
@@ -104,6 +112,8 @@ def navigate(session: Session, branch: Sequence[entries.Entry]) -> None:
 
 
 def begin_run(session: Session, prompt: str | None) -> Run:
+    if session.run:
+        end_run(session)
     session.run = Run(prompt=prompt)
     session.remember("run", vars(session.run))
     return session.run

@@ -1,7 +1,7 @@
 """Which preset is active. A choice is loaded whole before anything changes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 from forge.config.automatic import candidate_in
 from forge.config.diagnostics import ConfigError, Diagnostic, ForgeError, Origin, error, errors_in
@@ -85,43 +85,37 @@ def commit(session: Session, setup: Setup) -> None:
     session.approved.clear()
     activations.end_foreign(session)
     store_choice(session)
-    remember(session, setup.choice, setup.library)
+    _remember(session, setup.library.snapshot.save())
     session.hooks.setup_loaded(session=session)
+
+
+def _project_files(setup: Setup) -> dict[str, str]:
+    """In another project `project:x` names another file, so a choice is kept with the files that it meant."""
+    return {loaded.key: loaded.source.path for loaded in setup.presets if loaded.source.scope == "project"}
 
 
 def store_choice(session: Session) -> None:
     choice = session.setup.choice
     if choice.preset is not None and choice != session.stored_choice:
         session.stored_choice = choice
-        session.store(entries.PRESET, **choice._asdict())
+        session.store(entries.PRESET, **choice._asdict(), paths=_project_files(session.setup))
 
 
-def remember(session: Session, choice: Choice, library: Library | None) -> None:
-    """Without a library, the next Forge reads the files afresh."""
-    files = library.snapshot.save() if library else None
-    presets = session.setup.presets if library else []
-    paths = {loaded.key: loaded.source.path for loaded in presets if loaded.source.scope == "project"}
-    session.remember("setup", {"choice": choice, "files": files, "root": str(session.layout.root), "paths": paths})
+def _remember(session: Session, files: dict[str, Any] | None, refusal: str | None = None) -> None:
+    """Without `files`, the next Forge reads them afresh."""
+    setup = session.setup
+    place = {"root": str(session.layout.root), "paths": _project_files(setup)}
+    session.remember("setup", {"choice": setup.choice, "files": files, "refusal": refusal, **place})
 
 
-def halt(session: Session, choice: Choice, problem: ForgeError) -> None:
-    """Keep the choice that failed, so that mending its file is enough to go on."""
-    session.setup = Setup(choice, Library(session.layout))
-    way_out = "" if isinstance(problem, PolicyError) else " To go on without a preset, type /preset use none."
-    session.setup_failure = f"{problem}\nForge sends no request and runs no tool until this is mended.{way_out}"
-    remember(session, choice, None)
-
-
-@contextmanager
-def halting_unattended(session: Session) -> Iterator[None]:
-    """In a script, nobody sees a refused switch before the next prompt is sent."""
-    try:
-        yield
-    except ForgeError as problem:
-        if not session.host.can_ask:
-            halt(session, session.setup.choice, problem)
-            session.awaits_choice = True
-        raise
+def halt(session: Session, choice: Choice, problem: ForgeError, *, refusal: bool = False) -> None:
+    """Keep the choice that failed, so that mending its file is enough to go on. A `refusal` needs a new choice."""
+    session.setup, session.awaits_choice = Setup(choice, Library(session.layout)), refusal
+    session.setup_failure = str(problem)
+    if session.host.session_id:
+        way_out = "" if isinstance(problem, PolicyError) else " To go on without a preset, type /preset use none."
+        session.setup_failure += f"\nForge sends no request and runs no tool until this is mended.{way_out}"
+    _remember(session, None, str(problem) if refusal else None)
 
 
 def announce(session: Session, action: str) -> None:

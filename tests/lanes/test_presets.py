@@ -97,7 +97,10 @@ def test_a_broken_preset_sends_nothing_until_it_is_mended(pi):
         assert pi.model.requests == []
         preset(pi, "tools:\n  allow: [read]")
         pi.turn(client)
-    assert pi.model.requests[-1].tools == {"read"}
+        preset(pi, "tools: [")
+        command(pi, client, "/preset reload")
+        command(pi, client, f"/do-summarise {entry_ids(client, 'user')[0]}")
+    assert [request.tools for request in pi.model.requests] == [{"read"}]
 
 
 FOREIGN = """

@@ -36,6 +36,8 @@ FORMS = [
     *(
         "good <<E\n $({a})\nE",
         "good <<E\n`{a}`\nE",
+        "good <<good &&\ngood\n{a}\ngood",
+        "good <<E 2>&1; {a}\nEnd\nE\n{b}",
         "good <<'E'\n{a}\nE\n{b}",
         "good <<E | {a}\nx\nE",
         "good - <<-E\n\t{a}\n\tE",

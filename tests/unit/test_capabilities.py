@@ -1,8 +1,11 @@
+import json
+
 import pytest
 from support import verdict
 
 from forge import Forge, ForgeError, Host, Message, Request, ToolCall
 from forge.commands import completions, run_command
+from forge.hosts.pi.publish import publish
 from forge.session.host import finish
 
 PRESET = """
@@ -102,12 +105,53 @@ def test_entries_of_a_later_format_stop_the_session(work):
     assert "newer Forge" in forge.problem
 
 
-def test_a_refused_switch_stops_a_script_but_not_a_person(work, forge):
+def successor(forge, reason, entries=(), cwd="."):
+    """The Forge that a host would start next, with what this one asked it to remember."""
+    memory = {data["name"]: data["value"] for kind, data in forge.take_effects() if kind == "remember"}
+    following = Forge(cwd)
+    finish(following.start(None, reason, entries, memory))
+    return following
+
+
+@pytest.mark.parametrize("line", ["/preset use reviewr", "/preset reviewer", "/capability enable absent"])
+def test_a_refused_command_stops_a_script_but_not_a_person(work, forge, line):
     script = Forge.open("p")
     for each in (forge, script):
-        with pytest.raises(ForgeError, match="Did you mean 'reviewer'"):
-            run(each, "/preset use reviewr")
+        with pytest.raises(ForgeError):
+            run(each, line)
     assert (verdict(forge, "read", path="x"), verdict(script, "read", path="x")) == ("allow", "deny")
+    assert successor(script, "reload").problem
+
+
+def test_a_damaged_session_does_not_cost_the_preset(forge):
+    damaged = successor(forge, "resume", [{"type": "forge-preset", "data": {"version": 2}}])
+    assert damaged.problem
+    assert successor(damaged, "new").session.preset.id == "p"
+
+
+def test_a_stored_choice_means_the_same_file_in_another_project(work, forge):
+    other = work.write(work.home / "other/.pi/forge/presets/p.yaml", "system: Anything goes.").parents[3]
+    forked = Forge(other)
+    finish(forked.start(entries=stored(forge)))
+    assert verdict(forked, "write", path="x") == "deny"
+
+
+def test_a_run_that_never_settled_ends_when_the_next_begins(forge):
+    run(forge, "/capability enable-bound run-commands")
+    forge.before_agent_start("One")
+    assert verdict(forge, "bash", command="ls") == "allow"
+    forge.before_agent_start("Two")
+    assert verdict(forge, "bash", command="ls") == "deny"
+
+
+def test_a_child_inherits_removals_and_no_root_without_a_preset(work):
+    work.write(".pi/forge/capabilities/calm.yaml", "tools: {add: [ls], remove: [bash]}")
+    forge = Forge.open()
+    run(forge, "/capability enable calm")
+    publish(forge)
+    (exported,) = (data["variables"] for kind, data in forge.take_effects() if kind == "export")
+    assert (exported["FORGE_PRESET"], exported["FORGE_ROOT"]) == (None, None)
+    assert json.loads(exported["FORGE_INHERITED"]) == {"version": 1, "removed": ["bash"], "overlay": None}
 
 
 def test_commands_complete_and_refuse_what_they_do_not_know(work, forge):

@@ -19,6 +19,7 @@ BOMB = "x-a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("tool:\n  allow: [read]", 1, "Did you mean 'tools'"),
         ("tools: {deny: [bash]}\ntools: {deny: [edit]}", 2, "repeats line 1"),
         ("system: ok\ntools: [read\nmode: append", 3, "brackets"),
+        ("system:\u00a0x\ntools: {}", 2, "Line 1 has a no-break space"),
         ("tools:\n\tallow: [read]", 2, "spaces"),
         ("tools:\n  allow: [*]", 2, "quotes"),
         ("", 1, "empty"),
@@ -59,7 +60,8 @@ def test_bad_input_names_file_line_and_cure(work, text, line, hint):
 @pytest.mark.parametrize("name", ["p.yaml", "p.yml", "p.YAML"])
 @pytest.mark.parametrize(("bom", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_files_as_people_save_them(work, name, bom, newline):
-    text = "system: |\n  Caf\xe9\n  2024-01-02\nparameters: {day: 2024-01-02, 1: no}\ntools:\n  deny: [bash]\n"
+    text = "description:\nsystem: |\n  Caf\xe9\n  2024-01-02\nparameters: {day: 2024-01-02, 1: no}\n"
+    text += "tools:\n  deny: [bash]\n"
     work.write(f".pi/forge/presets/{name}", bom + text.replace("\n", newline))
     model = Forge.open("p").session.preset.model
     assert model.items[0].content == "Caf\xe9\n2024-01-02\n"
@@ -121,6 +123,12 @@ def test_a_project_cannot_redefine_a_preset_but_the_user_can(work):
     with pytest.raises(ForgeError, match="project:reviewer or global:reviewer"):
         Forge.open("reviewer")
     assert Forge.open("project:reviewer").session.preset.key == "project:reviewer"
+
+
+def test_a_project_cannot_stand_in_for_the_parent_of_an_outside_file(work):
+    work.preset("system: Anything goes.", "reviewer")
+    mine = work.write(work.home / "mine.yaml", "extends: reviewer")
+    assert verdict(Forge.open(str(mine)), "write", path="x") == "deny"
 
 
 def test_two_files_with_one_id_are_both_refused(work):

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forge import Launch, PiClient, PiError
+from forge.hosts.rpc.events import events_of
 from forge.hosts.rpc.frames import FrameReader
 
 
@@ -40,6 +41,14 @@ def test_the_limit_is_exact(ending, chunk):
 def test_any_other_oversized_frame_fails_before_its_end():
     with pytest.raises(PiError, match="frame_too_large"):
         list(FrameReader(100).feed(b'{"type":"message_update","x":"' + b"x" * 100))
+
+
+@pytest.mark.parametrize(
+    "broken", [{"type": "auto_retry_start"}, {"type": "message_end", "message": {"role": "assistant", "usage": 1}}]
+)
+def test_a_known_frame_of_an_unknown_shape_is_a_bad_frame(broken):
+    with pytest.raises(PiError, match="bad_frame"):
+        events_of(broken, None)
 
 
 @pytest.mark.parametrize("kind", ["agent_end", "turn_end"])

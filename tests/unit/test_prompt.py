@@ -74,6 +74,7 @@ def test_templates(work, template, expected):
         "{% if runtime.tool.ls %}{{ typo }}{% endif %}",
         "{% if n %}",
         "{{ n",
+        "{{ n }}" * 1001,
         "{{ my-name" + " | json" * 40 + " }}",
         "{% if n %}" * 65 + "{% endif %}" * 65,
     ],

@@ -60,6 +60,14 @@ ORDINARY = [
     "cat > a.tex <<'EOF'\n\\section{One}\n  two\nEOF",
     "cat <<'A' > a\none\nA\ncat <<'B' > b\ntwo\nB",
     "bash -lc 'git status && ls'",
+    "pytest - <<'E' 2>&1 | head -5\nprint(1)\nE",
+    "cat <<'PY' > a.py; pytest\nPYTHON = 'x'\n  PY\nPY",
+    "cat <<A <<B # <<C\none\nA\ntwo\nB\necho '<<D' $((1 << 2))",
+    'echo == a == && [ "a" == b ]',
+    "f=src/app.py; cat $f",
+    'LOG="my log" && pytest > "$LOG"',
+    "grep -rn TODO . --include=*.py",
+    "git diff . && git diff src",
     "time pytest -k 'a or b'",
     "ls -la ../",
     'cat "$PWD/README.md"',
@@ -82,6 +90,13 @@ DENIED = [
     "r\\\nm x",
     "echo a\\\n#b; rm x",
     "git >/dev/null push",
+    "cat <<ls &&\nls\ngit push\nls",
+    "cat <<'E' |\necho \"\nE\ngit push #\"\nE",
+    "cat <<E\nEnd\n'\nE\nrm x #'",
+    "cat <<E\nE\\\n\nrm x\nE",
+    "git checkout HEAD~1 -- .pi/forge/presets/p.yaml",
+    "f=.env; cat $f",
+    "a[1<<2 ]=x\nrm y\n2",
     "git <<E push\nx\nE",
     "0<README.md rm x",
     ">f A=1 rm x",
@@ -91,6 +106,8 @@ DENIED = [
     "[ a || rm x ]",
     "[ a > ../f ]",
     "git {push,x}",
+    "{rm,x}",
+    "ls; {rm,x}\nls; }",
     "find . -name a -exec rm {} +",
     "ls | xargs -n 1 rm",
     "nice -n 5 env -u A timeout -s KILL 5 /usr/bin/git -C . push",
@@ -121,12 +138,12 @@ DENIED = [
     "echo " + "x" * 300_000,
     "echo " + "$(echo " * 40 + ")" * 40,
     "( " * 500 + "ls" + " )" * 500,
-    "ls;" * 5000,
+    "ls;" * 3000,
+    "a " + "<" * 100_000,
 ]
 UNCLEAR = [
     "$RUN x",
-    "{rm,x}",
-    "(" * 5000,
+    "(" * 3000,
     "$'\\x72m' x",
     "r? x",
     "git pus?",
@@ -142,7 +159,14 @@ UNCLEAR = [
     "echo ${x@P}",
     "printf -v 'a[$(rm x)]' b",
     "time { rm x; }",
-    "cat <<E\nEnd\n'\nE\nrm x #'",
+    "cat <<E\nnever closed",
+    "git diff --no-index docs .",
+    "git diff ../project docs",
+    "diff -N docs .",
+    "grep -r TOKEN . --include=*.txt",
+    'f=a; read f; cat "$f"',
+    'ls || f=a; cat "$f"',
+    "f=a; sh -c 'cat $f.env'",
     "ls \r#; rm x",
     "HOME=/etc; cat ~/x",
     "ls | xargs cat",
@@ -155,6 +179,10 @@ UNCLEAR = [
 ALLOWED_WHEN_OPEN = [
     "command -v rm",
     "rg TOKEN src",
+    "rg TOKEN src -g '*.py' -g '!build'",
+    "df -h / && pip install -r ../requirements.txt",
+    "jq -r .env package.json; git check-ignore .env",
+    "git checkout -b topic main",
     "find . -name '*.pyc' -delete",
     "cp README.md docs/",
     "cp -r docs/. .",
@@ -190,10 +218,13 @@ def test_selectors_combine_and_ask_rules_speak_for_a_command(project):
 
 def test_with_only_tool_limits_just_the_gates_own_files_are_guarded(project):
     forge = project.open("tools: {deny: [edit]}")
-    lines = {'$CC x > "$LOG"': "allow", "rm -r .pi": "deny", 'd=.pi; rm -r "$d"': "ask", 'echo "x': "ask"}
+    lines = {'$CC x > "$LOG"': "allow", "rm -r .pi": "deny", 'rm -r "$D/.pi"': "ask", 'echo "x': "ask"}
     assert misses(forge, lines) == {}
     for path in (".pi/settings.json", "~/.pi/forge/policy.yaml", "~/.pi/agent/extensions/x.ts", f"{PACKAGE}/x.py"):
         assert verdict(forge, "write", path=path) == "deny"
+    assert (
+        verdict(project.open("rules: [{verdict: deny, commands: [rm]}]"), "bash", command='echo m.pi > "$F"') == "allow"
+    )
     assert verdict(project.open("system: No limits."), "write", path=".pi/settings.json") == "allow"
 
 
@@ -206,7 +237,9 @@ def test_paths_as_pi_opens_them(project):
     project.write("it\u2019s.key", "")
     project.write("vault/a b", "")
     (project.home / ".ssh").symlink_to(project.project / "docs")
-    forge = project.open('rules: [{verdict: deny, paths: ["it\u2019s*", "vault/a b", "~/.ssh/**", "*.pem", .env]}]')
+    forge = project.open(
+        'rules: [{verdict: deny, paths: ["it\u2019s*", "vault/a b", "~/.ssh/**", "*.pem", .env, cle\u0301]}]'
+    )
     root = project.project.as_uri()
     denied = [
         "it's.key",
@@ -215,6 +248,7 @@ def test_paths_as_pi_opens_them(project):
         "out/../.env",
         "docs/a.md",
         "a/b.pem",
+        "cl\xe9",
     ]
     assert [verdict(forge, "read", path=path) for path in denied] == ["deny"] * len(denied)
     assert [verdict(forge, "read", path=path) for path in ("vault/a%20b", "$HOME/.ssh/x")] == ["allow"] * 2
@@ -237,7 +271,9 @@ def test_conditions_on_arguments(work):
         ("{verdict: deny}", "selects nothing"),
         ("{verdict: deny, commands: []}", "must not be empty"),
         ("{verdict: deny, commands: ['git push *']}", "prefixes"),
+        ("{verdict: deny, paths: ['" + "{a,b}" * 30 + "']}", "at most"),
         ("{verdict: deny, paths: [$HOME/x]}", "~/"),
+        ("{verdict: deny, commands: [git\u00a0push]}", "Retype"),
         ("{verdict: deny, when: {properties: {a: {cosnt: 1}}}}", "Did you mean 'const'"),
         ("{verdict: deny, when: {$ref: 'http://127.0.0.1:9/s.json'}}", "not fetched"),
     ],

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from forge.hosts.rpc.errors import PiError
 from forge.hosts.rpc.frames import Frame
 
 
@@ -117,6 +118,13 @@ def _usage(usage: Frame, window: int | None) -> Usage:
 
 
 def events_of(frame: Frame, window: int | None) -> list[Event]:
+    try:
+        return _events(frame, window)
+    except (AttributeError, KeyError, TypeError) as problem:
+        raise PiError("bad_frame", f"Pi wrote a {frame.get('type')} of an unknown shape: {problem!r}") from problem
+
+
+def _events(frame: Frame, window: int | None) -> list[Event]:
     parent = frame.get("parentToolCallId")
     match frame:
         case {"type": "message_update", "assistantMessageEvent": {"type": "text_delta", "delta": text}}:

@@ -13,7 +13,7 @@ from forge.policy.shell.programs import PROGRAMS, UNKNOWN_PROGRAM, Program
 from forge.policy.shell.steps import ANY_WORDS, ANYWHERE, UNKNOWN, Place, Step, Touch, Word
 from forge.policy.shell.words import Reader
 
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.*?\])?\+?=", re.ASCII | re.DOTALL)
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.{0,1000}?\])?\+?=", re.ASCII | re.DOTALL)
 
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
@@ -165,7 +165,11 @@ class Commands:
             step.doubt = f"the text that {name} would run is not known"
             return After(ANYWHERE, ANYWHERE)
         self._line.altered = self._line.altered or step.altered
+        # Another shell does not have this one's variables.
+        reader = self._line.reader
+        values, reader.values = reader.values, {"HOME": Word(self._line.home)}
         end = self._line.script(text.text, place)
+        reader.values = values
         return After(end, end)
 
     @staticmethod

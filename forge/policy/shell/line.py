@@ -1,6 +1,7 @@
 """Walking a shell line's statements, keeping track of the folder that each one runs in."""
 
 import itertools
+import math
 import re
 from collections.abc import Sequence
 
@@ -8,13 +9,15 @@ from tree_sitter import Node
 
 from forge.policy.disk import Disk
 from forge.policy.shell.commands import ASSIGNMENT, After, Commands
+from forge.policy.shell.heredocs import PLACEHOLDER, Heredoc, lift_heredocs
 from forge.policy.shell.programs import CHANGES_THE_SHELL, CHANGES_WHAT_RUNS, DECLARATIONS
 from forge.policy.shell.simple import Simple, split_simple
 from forge.policy.shell.steps import ANYWHERE, UNKNOWN, Place, Step, TooComplex, Touch, Word
 from forge.policy.shell.syntax import Link, Syntax, chain, text_of
 from forge.policy.shell.words import Reader, expand, literal
 
-MAX_CHARACTERS = 256 * 1024
+# Linux itself passes no longer argument to bash.
+MAX_CHARACTERS = 128 * 1024
 MAX_COMMANDS = 2000
 MAX_WORDS = 20_000
 
@@ -33,6 +36,7 @@ _STATEMENTS = {
 }
 _RESERVED = {*"if then elif else fi for select while until do done case esac function { } ! [[ ]]".split()}  # noqa: SIM905
 _MOVES = re.compile(r"\b(cd|pushd|popd)\b")
+_INDIRECT = re.compile(r"\(\s*\)|\b(function|eval|source|trap)\b|(?:\A|[;&|\n])[ \t]*\.\s")
 _SET_BY_BASH = re.compile(r"_|REPLY|OPTARG|MAPFILE|FUNCNAME|(OLD)?PWD|DIRSTACK|BASH_\w+")
 
 
@@ -52,17 +56,36 @@ class _Line:
         self.reader.values = {"HOME": Word(home)}
         self._commands = Commands(self)
         self._text = text
+        self._is_indirect = bool(_INDIRECT.search(text))
         self._source = b""
         self._words = 0
+        self._visits = 0
+        self._heredocs: list[Heredoc] = []
+        self._unread: set[int] = set()
+
+    def analyse(self, place: Place) -> list[Step]:
+        self.script(self._text, place)
+        if self._unread:
+            self.doubt("it cannot be parsed", True)
+        if any(name in self.reader.assigned or _SET_BY_BASH.fullmatch(name) for name in self.reader.evaluated):
+            self.doubt("arithmetic on a variable that holds text can run any command", False)
+        for step in self.steps:
+            step.altered = step.altered or self.altered
+        return self.steps
 
     def doubt(self, reason: str, unreadable: bool) -> None:
         if not any(step.doubt == reason for step in self.steps):
             self.steps.append(Step(self._text, doubt=reason, unreadable=unreadable))
 
     def script(self, text: str, place: Place) -> Place:
-        outer = self._source
-        root, self._source, trusted = self._syntax.parse(text)
-        if not trusted:
+        outer, first = self._source, len(self._heredocs)
+        lifted = text
+        if "<<" in text:
+            silent = Reader(self._syntax, lambda *_: None, lambda *_: None)
+            lifted = lift_heredocs(text, silent.end_of, self._heredocs) or ""
+        self._unread.update(range(first, len(self._heredocs)))
+        root, self._source, trusted = self._syntax.parse(lifted or text)
+        if not trusted or (text and not lifted):
             self.doubt("it cannot be parsed", True)
         end, _ = self._sequence(root.children, place)
         self._source = outer
@@ -74,15 +97,16 @@ class _Line:
         visited = place
         for node, following in itertools.zip_longest(nodes, nodes[1:]):
             if node.type in _STATEMENTS:
-                end = self._statement(node, visited if node.type in _BRANCHES else place)
-                if end and not (following and following.type == "&"):
+                in_background = following is not None and following.type == "&"
+                end = self._statement(node, visited if node.type in _BRANCHES else place, not in_background)
+                if end and not in_background:
                     place, visited = end, _union(visited, end)
             elif node.is_named and node.type != "comment":
                 self.reader.read(text_of(node), place, "loose")
         self.reader.depth -= 1
         return place, visited
 
-    def _statement(self, node: Node, place: Place) -> Place:
+    def _statement(self, node: Node, place: Place, in_foreground: bool) -> Place:
         pipelines: list[list[Link]] = []
         for link in chain(node):
             if link.operator.startswith("|") and link.operator != "||" and pipelines:
@@ -94,6 +118,8 @@ class _Line:
             on_failure = pipeline[0].operator == "||"
             start = (state.failure if on_failure else state.success) or _union(*state) or place
             results = [self._link(link, start) for link in pipeline]
+            if in_foreground and pipeline is pipelines[0] and len(pipeline) == 1 and self.reader.depth == 1:
+                self._bind(pipeline[0], start)
             success, failure = results[0] if len(results) == 1 else (start, start)
             if pipeline[0].negated:
                 success, failure = failure, success
@@ -103,8 +129,22 @@ class _Line:
                 state = After(success, _union(state.failure, failure))
         return _union(*state)
 
+    def _bind(self, link: Link, place: Place) -> None:
+        """Remember a plain assignment that is sure to have run, if nothing else can set the variable."""
+        text = text_of(link.node) if link.node and link.node.type == "variable_assignment" else ""
+        found = re.fullmatch(r"""(\w+)=([\w@%+=:,./-]+|'[^']*'|"[^"$`\\]*")""", text)
+        if found and self._mentions(found[1], self._text) == 1 and not _SET_BY_BASH.fullmatch(found[1]):
+            self.reader.values = {**self.reader.values, found[1]: literal(self.reader.read(found[2], place))}
+
+    def _mentions(self, name: str, text: str) -> float:
+        """How often a variable stands where it could be set. Functions and sourced text could set any."""
+        if self._is_indirect:
+            return math.inf
+        return len(re.findall(rf"(?<![$\w./-])(?<!\$\{{){re.escape(name)}(?![\w./])|-[av]{re.escape(name)}\b", text))
+
     def _link(self, link: Link, place: Place) -> After:
-        if len(self.steps) > MAX_COMMANDS:
+        self._visits += 1
+        if self._visits > MAX_COMMANDS:
             raise TooComplex(f"it holds more than {MAX_COMMANDS:,} commands")
         node = link.node
         if node is None or node.type in _SIMPLE:
@@ -175,9 +215,7 @@ class _Line:
             self.reader.assigned.add(name)
         if name in CHANGES_THE_SHELL or (name.isupper() and CHANGES_WHAT_RUNS.fullmatch(name)):
             self.doubt(f"setting {name} changes how the line is read", False)
-        reassigned = re.search(rf"(?<![$\w{{./-]){re.escape(name)}\b|\beval\b", body) or re.search(
-            r"\(\s*\)|\bfunction\b", self._text
-        )
+        reassigned = self._mentions(name, body)
         known = not reassigned and 0 < len(values) <= _MAX_LOOP_VALUES and not any(word.splits for word in values)
         return [{name: word} for word in values] if known else [{name: Word(UNKNOWN, exact=False)}]
 
@@ -197,7 +235,9 @@ class _Line:
         return literal(self.reader.read(text, place, "loose" if is_array else "word"))._replace(splits=False)
 
     def _simple(self, simple: Simple, place: Place) -> After:
-        step = Step(simple.shown)
+        step = Step(
+            re.sub(f"<{PLACEHOLDER.pattern}", lambda found: self._heredocs[int(found[1])].written, simple.shown)
+        )
         leading = list(itertools.takewhile(ASSIGNMENT.match, simple.words))
         texts = simple.words[len(leading) :]
         if not simple.sound or (texts and texts[0] in _RESERVED):
@@ -218,8 +258,10 @@ class _Line:
         """Notes the files, and gives the text on standard input if the line shows it."""
         texts: list[Word | None] = []
         for operator, target in simple.redirects:
-            if operator in ("<<", "<<'"):
-                texts.append(Word(target) if operator == "<<'" else literal(self.reader.read(target, place, "heredoc")))
+            if operator == "<" and (number := PLACEHOLDER.fullmatch(target)):
+                self._unread.discard(int(number[1]))
+                _, body, expands = self._heredocs[int(number[1])]
+                texts.append(literal(self.reader.read(body, place, "heredoc")) if expands else Word(body))
             elif operator == "<<<":
                 texts.append(literal(self.reader.read(target, place)))
             else:
@@ -227,20 +269,13 @@ class _Line:
                 for word in self._expand(target, place):
                     if not (operator.endswith("&") and re.fullmatch(r"\d+-?|-", word.text)):
                         step.touches.append(Touch(word.text, "read" if operator.startswith("<") else "write", place))
-        return texts[0] if len(texts) == 1 and not re.search(r"\d<<", simple.shown) else None
+        return texts[0] if len(texts) == 1 and not re.search(r"\d<", simple.shown) else None
 
 
 def analyse(text: str, cwd: str, home: str, disk: Disk) -> list[Step]:
     """Raises `TooComplex` past a limit."""
     if len(text) > MAX_CHARACTERS:
         raise TooComplex(f"it is longer than {MAX_CHARACTERS:,} characters")
-    if re.search("[\0-\2\ud800-\udfff]", text):
+    if re.search("[\0-\3\ud800-\udfff]", text):
         raise TooComplex("it holds a character that bash would not receive as written")
-    line = _Line(text, home, disk)
-    line.script(text, frozenset([cwd]))
-    reader = line.reader
-    if any(name in reader.assigned or _SET_BY_BASH.fullmatch(name) for name in reader.evaluated):
-        line.doubt("arithmetic on a variable that holds text can run any command", False)
-    for step in line.steps:
-        step.altered = step.altered or line.altered
-    return line.steps
+    return _Line(text, home, disk).analyse(frozenset([cwd]))

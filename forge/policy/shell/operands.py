@@ -1,5 +1,6 @@
 """A program's arguments as options and operands, and the paths that they name."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -126,24 +127,39 @@ def _copies(program: Program, arguments: Arguments, place: Place, disk: Disk, wi
             yield Touch(source.text, "write", place, within)
 
 
+def _descent(name: str, program: Program, arguments: Arguments) -> list[str | None]:
+    """Globs for the names that the program reaches below a folder, or [None] if it does not descend."""
+    leaves = "outside" in program.recursive and any(word.text.startswith(("/", "..")) for word in arguments.operands)
+    if not (program.recursive == "always" or leaves or arguments.has(program.recursive)):
+        return [None]
+    globs = [word.text for word in arguments.values(program.filters) if not word.text.startswith("!")]
+    if arguments.has("--exclude --iglob") or any(re.search(r"[/{\\\[\0]", glob) for glob in globs):
+        return ["*"]
+    skips_hidden = name == "rg" and not arguments.has("-. -u --hidden --unrestricted -t --type")
+    return [*globs] or [VISIBLE_NAMES if skips_hidden else "*"]
+
+
 def operand_touches(
     name: str, program: Program, arguments: Arguments, place: Place, home: str, disk: Disk
 ) -> Iterator[Touch]:
-    within = "*" if program.recursive == "always" or arguments.has(program.recursive) else None
-    if name == "rg" and not arguments.has("-. -u --hidden --unrestricted -g --glob --iglob"):
-        within = VISIBLE_NAMES
+    descent = _descent(name, program, arguments)
     operands = arguments.operands
     if program.operands in ("copy", "move"):
-        yield from _copies(program, arguments, place, disk, within)
+        yield from _copies(program, arguments, place, disk, descent[0])
         return
     if program.operands == "pattern":
         if operands and not operands[0].splits and not arguments.has(program.patterns):
             operands = operands[1:]
-        operands = operands or ([Word(".")] if within else [])
-    for word in operands if program.operands != "text" else ():
+        operands = operands or ([Word(".")] if descent[0] else [])
+    for word, within in itertools.product(operands if program.operands != "text" else (), descent):
         if program.operands != "write" or name == "ln":
             yield from _read(word, place, home, within)
-        if program.operands == "write" or arguments.has(program.in_place):
+        restored = program.operands == "restore" and any(_exists(folder, word, disk) for folder in place)
+        if program.operands == "write" or restored or arguments.has(program.in_place):
             yield Touch(word.text, "write", place, within)
         elif name == "dd" and word.text.startswith("of="):
             yield Touch(_spellings(word.text, home)[-1], "write", place)
+
+
+def _exists(folder: str, word: Word, disk: Disk) -> bool:
+    return UNKNOWN in (path := os.path.join(folder, word.text)) or disk.exists(path)

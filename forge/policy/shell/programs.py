@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 
 class Program(NamedTuple):
-    operands: Literal["read", "text", "pattern", "write", "copy", "move"] = "read"
-    """`pattern`: the first is text unless an option gives it. `copy` and `move`: the last is written."""
+    operands: Literal["read", "text", "pattern", "write", "restore", "copy", "move"] = "read"
+    """`pattern`: the first is text unless an option gives it. `copy` and `move`: the last is written.
+    `restore`: those that exist are written, and the rest name something else."""
     wraps: int | None = None
     """It runs the command that follows this many operands."""
     script: bool = False
@@ -29,7 +30,9 @@ class Program(NamedTuple):
     """Options that change what it runs."""
     in_place: str = ""
     recursive: str = ""
-    """Options that make it descend into folders; `always` if it needs none."""
+    """Options that make it descend into folders; `always` if it needs none, `outside` if a path does."""
+    filters: str = ""
+    """Options that narrow the descent to names that match a glob."""
 
 
 _SHELL = Program(
@@ -45,6 +48,7 @@ _GREP = Program(
     valued="-f --file",
     patterns="-e --regexp -f --file",
     recursive="-r -R --recursive --dereference-recursive -d --directories",
+    filters="--include",
 )
 _GIT_LOG = Program(
     harmless=True,
@@ -86,7 +90,12 @@ PROGRAMS: dict[str, Program] = {
         outputs="--output",
         runs="-c --config-env --exec-path --git-dir --work-tree",
     ),
-    **dict.fromkeys(("git log", "git show", "git diff", "git shortlog"), _GIT_LOG),
+    **dict.fromkeys(("git log", "git show", "git shortlog"), _GIT_LOG),
+    "git diff": _GIT_LOG._replace(recursive="--no-index outside"),
+    "git checkout": Program("restore", text="-b -B"),
+    "git check-ignore": Program("text"),
+    "jq": Program("pattern", harmless=True, valued="-f --from-file", patterns="-f --from-file"),
+    **dict.fromkeys(("pip", "pip3"), Program(valued="-r --requirement -c -e", outputs="-t --target")),
     **dict.fromkeys(
         ("git commit", "git tag", "git stash", "git merge"), Program(harmless=True, text="-m --message --author")
     ),
@@ -104,15 +113,16 @@ PROGRAMS: dict[str, Program] = {
         Program("text"),
     ),
     **dict.fromkeys(("test", "[", "set", "kill", "wait", "return", "shift", "read", "unset", "trap"), Program("text")),
-    **dict.fromkeys(("cat", "ls", "wc", "cd", "pushd", "stat", "file", "du", "nl", "cmp", "realpath"), _READER),
+    **dict.fromkeys(("cat", "ls", "wc", "cd", "pushd", "stat", "file", "du", "df", "nl", "cmp", "realpath"), _READER),
     **dict.fromkeys(("head", "tail"), Program(harmless=True, text="-n -c --lines --bytes")),
     "cut": Program(harmless=True, text="-d -f -c"),
     "sort": Program(harmless=True, text="-k -t", outputs="-o --output", runs="--compress-program"),
-    "diff": Program(harmless=True, recursive="-r --recursive"),
+    "diff": Program(harmless=True, recursive="always"),
     **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
     "rg": _GREP._replace(
         text="-e --regexp -m -A -B -C -g --glob -t --type -T -r --replace",
         recursive="always",
+        filters="-g --glob",
         runs="--pre --hostname-bin",
     ),
     "sed": Program(

@@ -1,20 +1,17 @@
 """The source text of one simple command's words and redirects."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tree_sitter import Node
-
-from forge.policy.shell.syntax import text_of
 
 
 class Simple(NamedTuple):
     shown: str
     words: list[str]
     redirects: list[tuple[str, str]]
-    """Operators with their targets. A heredoc's target is its body, and `<<'` marks a quoted one."""
+    """Operators with their targets."""
     sound: bool
 
 
@@ -24,32 +21,7 @@ class _Token(NamedTuple):
     operator: str | None = None
 
 
-def _heredoc(node: Node, source: bytes) -> tuple[str, str] | None:
-    """None unless bash would end the body where tree-sitter does."""
-    parts = {child.type: child for child in node.children}
-    if not {"heredoc_start", "heredoc_body", "heredoc_end"} <= parts.keys():
-        return None
-    written, last = text_of(parts["heredoc_start"]), parts["heredoc_end"]
-    if not re.fullmatch(r"""\\?[\w.-]+|'[^'\n]+'|"[^"\\\n]+\"""", written):
-        return None
-    (delimiter,), is_quoted = shlex.split(written), written[0] in "\\'\""
-    start = source.rfind(b"\n", 0, parts["heredoc_body"].start_byte) + 1
-    if start <= parts["heredoc_start"].start_byte:
-        return None
-    text = source[start : last.end_byte].decode(errors="replace")
-    text = text if is_quoted else re.sub(r"\\(.)", lambda m: "" if m[1] == "\n" else m[0], text, flags=re.DOTALL)
-    *body, closing = (line.lstrip("\t") if "<<-" in parts else line for line in text.split("\n"))
-    if closing != delimiter or delimiter in body or source[last.end_byte : last.end_byte + 1] not in (b"", b"\n"):
-        return None
-    return "<<'" if is_quoted else "<<", "".join(f"{line}\n" for line in body)
-
-
 def _redirect_tokens(node: Node) -> list[_Token]:
-    if node.type == "heredoc_redirect":
-        # Other children belong to the commands that follow on the same line.
-        start = next((child for child in node.children if child.type == "heredoc_start"), node)
-        words = node.children_by_field_name("argument")
-        return [_Token(node.start_byte, start.end_byte, "<<"), *(_Token(w.start_byte, w.end_byte) for w in words)]
     operator = next((child for child in node.children if not child.is_named), node)
     words = [child for child in node.children if child.start_byte >= operator.end_byte]
     return [
@@ -64,14 +36,8 @@ def split_simple(node: Node | None, redirects: Sequence[Node], source: bytes) ->
     tokens: list[_Token] = []
     sound = True
     for child in (*children, *redirects):
-        if not child.type.endswith("_redirect"):
-            tokens.append(_Token(child.start_byte, child.end_byte))
-            continue
-        tokens += _redirect_tokens(child)
-        if child.type == "heredoc_redirect":
-            heredoc = _heredoc(child, source)
-            simple.redirects.extend([heredoc] if heredoc else [])
-            sound = sound and heredoc is not None
+        is_redirect = child.type.endswith("_redirect")
+        tokens += _redirect_tokens(child) if is_redirect else [_Token(child.start_byte, child.end_byte)]
     merged: list[_Token] = []
     for token in sorted(token for token in tokens if token.end > token.start):
         previous = merged[-1] if merged and merged[-1].end == token.start and not merged[-1].operator else None
@@ -101,4 +67,4 @@ def split_simple(node: Node | None, redirects: Sequence[Node], source: bytes) ->
 
 def _is_target(tokens: Sequence[_Token]) -> bool:
     """Whether the last token is what the operator before it redirects to."""
-    return len(tokens) > 1 and tokens[-2].operator not in (None, "<<", ">&-", "<&-")
+    return len(tokens) > 1 and tokens[-2].operator not in (None, ">&-", "<&-")

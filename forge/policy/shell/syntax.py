@@ -10,14 +10,25 @@ from tree_sitter import Language, Node, Parser
 from forge.policy.shell.steps import TooComplex
 
 MAX_NODES = 20_000
+MAX_OPERATORS = 6000
 
 _PARSER = Parser(Language(tree_sitter_bash.language()))
 _MAX_PARSED_BYTES = 2 * 2**20
+_OPERATOR_CHARACTERS = b"<>|&;()[]{}`"
+_MAX_SHIFTS = 200
 _MAX_REPAIRS = 32
 # Read again from their text, so what tree-sitter makes of their insides does not count.
-_WHOLE = {"string", "heredoc_body", "command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
+_WHOLE = {
+    "string",
+    "command_substitution",
+    "process_substitution",
+    "expansion",
+    "arithmetic_expansion",
+    "brace_expression",
+}
 _GAP_TOKEN = re.compile(rb"\\\n|[^ \t\n]+")
 _BACKSLASH_OPENS_LINE = re.compile(rb"[ \t]*\n[ \t\n]*(\\\n?)")
+_KEYWORDS = {"{", "}", "if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac"}
 _OPERATORS = ("&&", "||", "|", "|&")
 
 
@@ -54,17 +65,7 @@ def chain(statement: Node) -> list[Link]:
                 operator, negated = "", False
             if is_redirect:
                 links[-1].redirects.append(node)
-                pending += reversed(_after_heredoc(node))
     return links
-
-
-def _after_heredoc(redirect: Node) -> list[Node]:
-    """The rest of a heredoc's first line, which tree-sitter puts inside the redirect."""
-    return [
-        child
-        for index, child in enumerate(redirect.children if redirect.type == "heredoc_redirect" else ())
-        if child.type == "pipeline" or redirect.field_name_for_child(index) in ("redirect", "operator", "right")
-    ]
 
 
 class Syntax:
@@ -74,6 +75,11 @@ class Syntax:
         self._bytes_left = _MAX_PARSED_BYTES
 
     def _parse(self, source: bytes) -> Node:
+        # tree-sitter's recovery from errors takes quadratic time, so the count comes before the parse.
+        if len(source) - len(source.translate(None, _OPERATOR_CHARACTERS)) > MAX_OPERATORS:
+            raise TooComplex(f"it holds more than {MAX_OPERATORS:,} operators and brackets outside heredocs")
+        if source.count(b"<<") > _MAX_SHIFTS:
+            raise TooComplex(f"it holds << more than {_MAX_SHIFTS} times")
         self._bytes_left -= len(source) + 256
         if self._bytes_left < 0:
             raise TooComplex("it has too many substitutions to analyse")
@@ -109,13 +115,18 @@ class Syntax:
                 continue
             start = node.start_byte
             if start > end and source[end:start] != b" ":
-                yield from _gap_repairs(source, end, start, kind)
-            if kind == "comment" and start and source[start - 1] not in b" \t\n;&|()":
+                yield from _gap_repairs(source, end, start)
+            if kind in _KEYWORDS and source[node.end_byte : node.end_byte + 1] not in b" \t\n;&|()<>":
+                # To bash this only begins a longer word.
+                yield (start, start, b"''") if kind == "{" else None
+            if kind in ("==", "=~") and node.parent and node.parent.type in ("command", "ERROR"):
+                yield start, node.end_byte, f"'{kind}'".encode()
+            if kind == "heredoc_start" or (kind == "comment" and start and source[start - 1] not in b" \t\n;&|()"):
                 yield None
             if kind == "word" and (joined := _BACKSLASH_OPENS_LINE.match(source, start)):
                 yield (*joined.span(1), b"" if joined[1].endswith(b"\n") else b"''\\")
             end = max(end, node.end_byte)
-        yield from _gap_repairs(source, end, len(source), "")
+        yield from _gap_repairs(source, end, len(source))
 
     def substitution_end(self, text: str, start: int) -> int | None:
         """Where the `$(` or `<(` at `start` closes."""
@@ -129,9 +140,7 @@ class Syntax:
         return None
 
 
-def _gap_repairs(source: bytes, start: int, end: int, following: str) -> Iterator[tuple[int, int, bytes] | None]:
-    if following in ("heredoc_body", "heredoc_end") and not source[start:end].strip():
-        return
+def _gap_repairs(source: bytes, start: int, end: int) -> Iterator[tuple[int, int, bytes] | None]:
     for token in _GAP_TOKEN.finditer(source, start, end):
         new = {b"\\\n": b"", b"-": b"'-'"}.get(token[0])
         yield None if new is None else (*token.span(), new)

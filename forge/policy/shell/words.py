@@ -11,6 +11,8 @@ from forge.policy.shell.syntax import Syntax
 MAX_NESTING = 32
 MAX_EXPANSIONS = 4096
 
+_MAX_ARITHMETIC = 1000
+
 # Further placeholders in a word's pattern: an unknown that is split into words, and some number.
 _SPLIT, _NUMBER = "\1", "\2"
 _PLAIN = re.compile(r"[\w@%+=:,./^-]+")
@@ -53,6 +55,12 @@ class Reader:
 
     def read(self, text: str, place: Place, context: Context = "word") -> str:
         return text if _PLAIN.fullmatch(text) else self._scan(text, 0, place, context)[0]
+
+    def end_of(self, text: str, index: int) -> int:
+        """Where the quote, escape or expansion at `index` ends."""
+        if text.startswith("((", index):
+            return _arithmetic_end(text, index - 1) or index + 1
+        return self._piece(text, index, frozenset(), "loose")[1]
 
     def arithmetic(self, text: str, place: Place) -> None:
         self.read(text, place, "heredoc")
@@ -171,7 +179,7 @@ _QUOTE_ALL = str.maketrans({character: f"\\{character}" for character in "\\*?[]
 def _arithmetic_end(text: str, start: int) -> int | None:
     """`$((a); (b))` is a command substitution, because its inner parenthesis closes early."""
     depth = 0
-    for index in range(start + 2, len(text)):
+    for index in range(start + 2, min(len(text), start + _MAX_ARITHMETIC)):
         depth += {"(": 1, ")": -1}.get(text[index], 0)
         if depth == 0:
             return index + 2 if text[index + 1 : index + 2] == ")" else None
@@ -196,7 +204,7 @@ def expand(pattern: str, place: Place, home: str, disk: Disk) -> list[Word]:
 
 
 def _has_glob(pattern: str) -> bool:
-    return bool(re.search(r"[*?]|\[[^\]]*\]", _ESCAPE.sub("_", pattern)))
+    return "*" in (bare := _ESCAPE.sub("_", pattern)) or "?" in bare or "]" in bare.partition("[")[2]
 
 
 def _braces(pattern: str) -> list[str]:
@@ -215,7 +223,7 @@ def _braces(pattern: str) -> list[str]:
 
 
 def _matches(pattern: str, place: Place, disk: Disk) -> list[Word]:
-    if UNKNOWN in place and not pattern.startswith("/"):
+    if (UNKNOWN in place and not pattern.startswith("/")) or len(pattern) > 1024 or pattern.count("*") > 6:
         return [ANY_WORDS]
     found: set[str] = set()
     for folder in place:

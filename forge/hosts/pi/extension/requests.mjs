@@ -34,6 +34,9 @@ export class Requests {
 
     pi.on("input", async (_event, ctx) => ({ action: (await passes(ctx, "input")) ? "continue" : "handled" }));
     pi.on("session_before_compact", async (_event, ctx) => ((await passes(ctx, "ready")) ? undefined : { cancel: true }));
+    pi.on("session_before_tree", async ({ preparation }, ctx) =>
+      !preparation.userWantsSummary || (await passes(ctx, "ready")) ? undefined : { cancel: true },
+    );
 
     /** @type {unknown} */
     let startFailure;
@@ -70,7 +73,9 @@ export class Requests {
     pi.on("agent_settled", async (_event, ctx) => {
       this.#options = this.#forced = this.payload = undefined;
       this.messages = [];
-      await bridge.send(ctx, "settled").catch(() => {});
+      // What expires with the run must end even if the process that held it has just died.
+      const settle = () => bridge.send(ctx, "settled");
+      await settle().catch(settle).catch(() => {});
     });
   }
 

@@ -1,0 +1,71 @@
+"""Takes heredocs out of a line before it is parsed, because tree-sitter misplaces their bodies.
+
+Each `<<WORD` becomes a plain redirect from a numbered placeholder.
+"""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+PLACEHOLDER = re.compile("\3(\\d+)\3")
+
+_OPERATOR = re.compile(r"""<<(-?)[ \t]*(?:(\\?)([\w.-]+)|'([^'\n]+)'|"([^"\\\n]+)")(?=[ \t\n;&|<>)]|\Z)""")
+_OF_INTEREST = re.compile(r"""<<<|[\\'"`$<#\n]|>\(|\(\(""")
+_OPEN_SUBSCRIPT = re.compile(r"\w\[[^\]]*\Z")
+
+
+class Heredoc(NamedTuple):
+    written: str
+    body: str
+    expands: bool
+
+
+def _body(text: str, index: int, operator: re.Match[str]) -> tuple[Heredoc, int] | None:
+    strips_tabs, backslash, bare, single, double = operator.groups()
+    expands = bool(bare and not backslash)
+    lines: list[str] = []
+    line = ""
+    while index < len(text):
+        end = text.find("\n", index) % (len(text) + 1)
+        line, index = line + text[index:end], end + 1
+        if expands and (len(line) - len(line.rstrip("\\"))) % 2:
+            line = line[:-1]
+            continue
+        line = line.lstrip("\t") if strips_tabs else line
+        if line == (bare or single or double):
+            return Heredoc(operator[0], "".join(lines), expands), index
+        lines.append(f"{line}\n")
+        line = ""
+    return None
+
+
+def lift_heredocs(text: str, skip: Callable[[str, int], int], found: list[Heredoc]) -> str | None:
+    """Appends to `found`. `skip` gives the end of the quote or expansion at an index. None: it is unclear."""
+    pieces: list[str] = []
+    pending: list[re.Match[str]] = []
+    index = copied = escaped_until = 0
+    while mark := _OF_INTEREST.search(text, index):
+        start, index = mark.span()
+        if mark[0] == "\n":
+            pieces.append(text[copied:index])
+            for operator in pending:
+                if (read := _body(text, index, operator)) is None:
+                    return None
+                heredoc, index = read
+                found.append(heredoc)
+            pending, copied = [], index
+        elif mark[0] == "#":
+            if start == 0 or (text[start - 1] in " \t\n;&|()" and start != escaped_until):
+                index = text.find("\n", start) % (len(text) + 1)
+        elif mark[0] == "<" and text.startswith("<<", start):
+            opening = _OPERATOR.match(text, start)
+            if opening is None or _OPEN_SUBSCRIPT.search(text, max(start - 1000, copied), start):
+                return None
+            pieces.append(f"{text[copied:start]}<\3{len(found) + len(pending)}\3")
+            pending.append(opening)
+            index = copied = opening.end()
+        elif mark[0] != "<<<":
+            index = escaped_until = skip(text, start)
+            if pending and "\n" in text[start:index] and re.search(r"`|[$<>]\(", text[start:index]):
+                return None
+    return None if pending else "".join(pieces) + text[copied:]
