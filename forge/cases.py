@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from forge.config.diagnostics import closest
-from forge.config.models import Case
+from forge.config.models import Case, RegisteredTool
 from forge.config.validation import Validator
 from forge.engine import Forge
 from forge.policy.decision import Decision, ToolCall
@@ -27,12 +27,17 @@ def read_case(data: Any, source: str, line: int) -> Case:
     return Validator(source, {(): line}).validate(Case, data)
 
 
+def assuming_registered(case: Case) -> Case:
+    """The case with its tool taken to exist beside Pi's own."""
+    case.registered = tuple(RegisteredTool(name=name) for name in (*stock_tools(), case.tool))
+    return case
+
+
 def arrange(forge: Forge, case: Case) -> None:
     """Put the session in the state that the case describes."""
     session = forge.session
     if case.registered is None:
-        # A tool that is called is taken to exist, so that a case about an MCP tool need not list it.
-        session.host.tools = {case.tool: ToolInfo(case.tool)} | stock_tools()
+        session.host.tools = stock_tools()
     else:
         session.host.tools = {
             tool.name: ToolInfo(tool.name, source_key(tool.source), tool.exposure or "direct")

@@ -61,4 +61,6 @@ def completions(session: Session, family: str, prefix: str) -> list[str]:
     name, space, _ = prefix.partition(" ")
     complete = commands[name].complete if space and name in commands else None
     choices = [f"{name} {value}" for value in complete(session)] if complete else [*commands, "help"]
-    return [choice for choice in choices if choice.startswith(prefix)]
+    matching = [choice for choice in choices if choice.startswith(prefix)]
+    # An open list would swallow the Enter that should run a finished command.
+    return [] if matching == [prefix] else matching

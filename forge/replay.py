@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from forge.cases import arrange
+from forge.cases import arrange, assuming_registered
 from forge.config.models import Case, ToolChanges
 from forge.engine import UNOPPOSED, Forge
 from forge.policy.decision import Decision
@@ -43,7 +43,7 @@ def replay(selector: str, file: SessionFile) -> Iterator[tuple[RecordedCall, Dec
         if item.call.parent is None:
             # The model could call it, so it was active.
             case.baseline = (*case.baseline, item.call.tool)
-        arrange(forge, case)
+        arrange(forge, assuming_registered(case))
         decision = forge.judge(item.call)
         if decision and decision.verdict == "allow" and not item.input_known:
             decision = _UNRECORDED

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from forge.cases import Outcome, decide, read_case
+from forge.cases import Outcome, assuming_registered, decide, read_case
 from forge.cli.output import AsJson, PresetArgument, say, say_json, say_marked
 from forge.config.diagnostics import ForgeError, one_line
 from forge.config.models import Case
@@ -74,7 +74,8 @@ def explain(
     if tool is None:
         _explain_lines(forge)
         return
-    outcome = decide(forge, Case(tool=tool, input=_input(tool, argument), capabilities=tuple(capability or ())))
+    case = Case(tool=tool, input=_input(tool, argument), capabilities=tuple(capability or ()))
+    outcome = decide(forge, assuming_registered(case))
     if as_json:
         say_json(_as_json(forge, outcome))
         return

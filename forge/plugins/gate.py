@@ -11,13 +11,15 @@ from forge.session import activations
 from forge.session.state import Session
 
 
-def _cause(session: Session, refusal: Refusal) -> str:
+def _cause(session: Session, tool: str, refusal: Refusal) -> str:
     if refusal.cause == "denied":
         return f"it matches the deny entry '{refusal.entry}'"
     if refusal.cause == "removed":
         names = [active.name for active in session.activations if refusal.entry in active.remove]
         return f"the capability '{names[0]}' removes it" if names else "the parent session removed it"
-    return "it is not among the allowed tools" if refusal.cause == "outside" else "it is not enabled now"
+    if refusal.cause == "outside":
+        return "it is not among the allowed tools"
+    return "it is not enabled now" if tool in session.host.tools else "no tool of that name is registered"
 
 
 def _remedy(session: Session, tool: str) -> str:
@@ -39,7 +41,7 @@ def tool_call(session: Session, call: ToolCall) -> Decision | None:
     if refusal is None:
         return None
     remedy = _remedy(session, call.tool) if refusal.cause == "off" else ""
-    return Decision("deny", _cause(session, refusal), cite(refusal.origin), remedy)
+    return Decision("deny", _cause(session, call.tool, refusal), cite(refusal.origin), remedy)
 
 
 @hookimpl

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from forge.policy.toolset import CONTROL_TOOL, PI_TOOLS, ToolInfo
+from forge.policy.toolset import CONTROL_TOOL, PI_TOOLS, SCRIPT_TOOLS, ToolInfo
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ def finish(flow: Flow[T], perform: Callable[[Effect], Any] = lambda effect: None
 
 
 def stock_tools() -> dict[str, ToolInfo]:
-    return {name: ToolInfo(name, f"builtin:{name}") for name in (*PI_TOOLS, CONTROL_TOOL)}
+    return {name: ToolInfo(name, f"builtin:{name}") for name in (*PI_TOOLS, *SCRIPT_TOOLS, CONTROL_TOOL)}
 
 
 @dataclass(kw_only=True)

@@ -11,11 +11,12 @@ from forge.config.models import Preset, Profile
 from forge.config.names import MCP_PREFIX, grants
 from forge.config.node import origin_of
 from forge.config.presets import LoadedPreset, load_preset
-from forge.policy.toolset import CONTROL_TOOL, PI_TOOLS, SCRIPT_TOOLS
+from forge.policy.toolset import CONTROL_TOOL
 from forge.session import selection
+from forge.session.host import stock_tools
 from forge.session.state import Session
 
-_STOCK = (*PI_TOOLS, *SCRIPT_TOOLS, CONTROL_TOOL)
+_STOCK = tuple(stock_tools())
 
 
 def _tool_findings(preset: LoadedPreset) -> Iterator[Diagnostic]:

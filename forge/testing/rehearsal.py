@@ -6,6 +6,7 @@ from pathlib import Path
 
 from forge.config.diagnostics import ForgeError
 from forge.config.models import Case
+from forge.config.names import MCP_PREFIX
 from forge.hosts.installer import Pi
 from forge.hosts.pi.driver import GatedPi, decision_in, gated_pi, wait_for_mcp
 from forge.testing.model import Reply, ScriptedModel
@@ -20,7 +21,8 @@ class Rehearsal:
 
     def decide(self, number: int, case: Case) -> tuple[str, str]:
         """The verdict and the reason for the preset's test of this number."""
-        if case.tool not in self.registered and case.registered is None:
+        meant_to_exist = case.tool.startswith(MCP_PREFIX) or any(t.name == case.tool for t in case.registered or ())
+        if meant_to_exist and case.tool not in self.registered:
             # Otherwise a test that expects deny would pass on a tool that has only been renamed.
             return "missing", f"this Pi has no tool '{case.tool}'"
         try:

@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 
 import pytest
-from support import CONTROLS, NEWEST, command, extension, forge_cli, forge_in, notices, preset, told
+from support import CONTROLS, NEWEST, command, eventually, extension, forge_cli, forge_in, notices, preset, told
 
+from forge.hosts.installer import npm_install
 from forge.testing import mcp_server
 from forge.testing.model import call
 
@@ -106,3 +107,15 @@ def test_a_version_that_cannot_be_installed_leaves_nothing():
     assert (malformed.returncode, "not a Pi version" in malformed.stderr) == (2, True)
     assert (absent.returncode, "could not be installed" in absent.stderr) == (1, True)
     assert not Path(os.environ["FORGE_CACHE"], "pi-0.0.999").exists()
+
+
+def test_pi_mcp_adapters_direct_and_proxied_calls_are_gated(pi):
+    adapter = npm_install("pi-mcp-adapter-2.36.0", {"pi-mcp-adapter": "2.36.0"}) / "pi-mcp-adapter"
+    pi.configure(packages=[str(adapter)])
+    pi.write(pi.agent / "mcp.json", mcp_server.config(directTools=True, lifecycle="eager"))
+    proxied = "{verdict: deny, tools: [mcp], when: {required: [tool], properties: {tool: {pattern: drop}}}}"
+    preset(pi, f"tools: {{deny: ['*_drop']}}\nrules: [{proxied}]")
+    with pi.start("--preset", "p") as client:
+        eventually(lambda: pi.turn(client) and "demo-server_ping" in pi.model.requests[-1].tools)
+        pi.turn(client, call("mcp", tool="demo-server_drop"), call("demo-server_drop"), call("demo-server_ping"))
+    assert [path.name for path in pi.project.glob("ran-*")] == ["ran-ping"]

@@ -1,0 +1,65 @@
+"""The manual's examples are real."""
+
+import re
+import runpy
+
+import pytest
+from support import ROOT, verdict
+
+import forge
+from forge.cases import decide
+from forge.config.diagnostics import errors_in
+from forge.config.library import Library
+from forge.session.review import review_all
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def house_rules(work):
+    """The example plugin."""
+    namespace = runpy.run_path(work.write("house_rules.py", blocks(ROOT / "docs/plugins.md", "python")[0]))
+    return type("Plugin", (), {name: value for name, value in namespace.items() if hasattr(value, "forge_impl")})
+
+
+def test_every_yaml_example_loads_and_passes_its_own_tests(work, house_rules):
+    examples = [block for page in PAGES for block in blocks(page, "yaml")]
+    paths = [work.write(example.partition("\n")[0].removeprefix("# "), example) for example in examples]
+    assert len(set(paths)) == len(examples) > 10
+    assert all(path.is_relative_to(work.project / ".pi/forge") for path in paths)
+    session = forge.Forge(plugins=[house_rules]).session
+    assert errors_in(review_all(session, Library(session.layout))) == []
+    for path in work.project.glob(".pi/forge/presets/*"):
+        opened = forge.Forge.open(str(path), plugins=[house_rules])
+        for case in opened.session.preset.model.tests:
+            assert decide(opened, case).decision.verdict == case.expect
+
+
+def test_the_plugin_and_embedding_examples(work, house_rules, capsys):
+    page = ROOT / "docs/plugins.md"
+    opened = work.open(blocks(page, "yaml")[0], plugins=[house_rules])
+    request = forge.Request([])
+    opened.context_with_system(request)
+    assert re.fullmatch(r"You are working on ticket 42\.\n\nToday is \w+day\.", request.messages[0].content)
+    assert request.messages[1].text == "We use British spelling."
+    assert verdict(opened, "write", content="DO NOT MERGE") == "deny"
+    runpy.run_path(work.write("embedding.py", blocks(page, "python")[-1]))
+    assert "Forge blocked write" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_ci_runs_the_readmes_test_command():
+    assert blocks(ROOT / "README.md", "sh")[1] in (ROOT / ".ci/run").read_text()
+
+
+def test_every_public_name_loads():
+    assert all(getattr(forge, name) for name in forge.__all__)
