@@ -17,6 +17,7 @@ from forge.testing.probes import probe, with_table
 
 nox.options.default_venv_backend = "none"
 MATRIX = load_matrix()
+PYTEST = ("pytest", "-q", "-n", "auto", "--dist", "worksteal")
 
 
 def run_module(session: nox.Session, *arguments: str) -> None:
@@ -52,14 +53,14 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """The unit tests, and the deeper tests on the oldest and newest Pi."""
-    run_module(session, "pytest", "-q", "-n", "auto", *(session.posargs or ["tests/unit", "tests/pi"]))
+    run_module(session, *PYTEST, *(session.posargs or ["tests/pi", "tests/unit"]))
 
 
 @nox.session
 @nox.parametrize("version", list(MATRIX.lanes), ids=list(MATRIX.lanes))
 def lane(session: nox.Session, version: str) -> None:
     """The end-to-end suite on one version of Pi."""
-    run_module(session, "pytest", "-q", "-n", "auto", "tests/lanes", "--pi", version, *session.posargs)
+    run_module(session, *PYTEST, "tests/lanes", "--pi", version, *session.posargs)
 
 
 @nox.session(default=False)
@@ -75,6 +76,9 @@ def record(session: nox.Session) -> None:
 @nox.session
 def wheel(session: nox.Session) -> None:
     """Install the built wheel on each Python present, and use it."""
+    # pyenv puts shims on PATH that work only for the selected versions.
+    others = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv").glob("versions/3.1[1-9]*/bin")
+    session.env["PATH"] = os.pathsep.join([*map(str, others), os.environ["PATH"]])
     run_module(session, "tox", "run-parallel", "--parallel-no-spinner")
 
 

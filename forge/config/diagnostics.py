@@ -39,6 +39,8 @@ def errors_in(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 class ForgeError(Exception):
     """A refusal whose message is written for a person."""
 
+    exit_status = 2
+
 
 class ConfigError(ForgeError):
     """A preset, capability, profile or policy cannot be used."""

@@ -20,7 +20,7 @@ from forge.hosts.matrix import exact_version, load_matrix
 
 
 class InstallError(ForgeError):
-    pass
+    exit_status = 1
 
 
 class Pi(NamedTuple):

@@ -36,6 +36,14 @@ def _apply(session: Session, names: Sequence[str]) -> None:
         session.host.active = tuple(names)
 
 
+def saved(session: Session) -> dict[str, Any] | None:
+    return None if session.baseline is None else {"baseline": session.baseline, "applied": session.applied}
+
+
+def _remember(session: Session) -> None:
+    session.remember("tools", saved(session))
+
+
 def sync(session: Session) -> None:
     if session.problem:
         return
@@ -43,7 +51,7 @@ def sync(session: Session) -> None:
         if session.baseline is not None:
             release(session)
             session.store(entries.TOOLS, baseline=None, applied=[])
-            session.remember("tools", None)
+            _remember(session)
         return
     current = [name for name in session.host.active if name in session.host.tools]
     before = (session.baseline, session.applied)
@@ -55,7 +63,7 @@ def sync(session: Session) -> None:
     _apply(session, session.applied)
     if (session.baseline, session.applied) != before:
         session.store(entries.TOOLS, baseline=session.baseline, applied=session.applied)
-        session.remember("tools", {"baseline": session.baseline, "applied": session.applied})
+        _remember(session)
 
 
 def release(session: Session) -> None:
@@ -80,7 +88,8 @@ def adopt(session: Session, branch: Sequence[entries.Entry], remembered: Mapping
     # Pi's list follows the transcript, which may predate the release, so only then is it mended.
     if not records or (released and set(session.host.active) not in [set(r["applied"]) for r in records]):
         session.baseline, session.applied = None, ()
-        return
-    ours = {CONTROL_TOOL, *(name for record in records for name in (*record["baseline"], *record["applied"]))}
-    session.baseline = (*records[-1]["baseline"], *(name for name in session.host.active if name not in ours))
-    session.applied = tuple(session.host.active)
+    else:
+        ours = {CONTROL_TOOL, *(name for record in records for name in (*record["baseline"], *record["applied"]))}
+        session.baseline = (*records[-1]["baseline"], *(name for name in session.host.active if name not in ours))
+        session.applied = tuple(session.host.active)
+    _remember(session)

@@ -62,7 +62,6 @@ def start(
     choice, snapshot = _carried(session, remembered) if remembered else (requested or Choice(), None)
     # A new or another session has its own tools; the others go on from the one that ended.
     tools = memory.get("tools") if reason in ("recover", "reload", "fork", "repeat") else None
-    session.remember("tools", tools)
     try:
         take_branch(session, branch, tools, recovering=reason in ("recover", "repeat"))
         stored = entries.latest(branch, entries.PRESET)
@@ -103,8 +102,7 @@ def take_branch(
 
 def navigate(session: Session, branch: Sequence[entries.Entry]) -> None:
     """Another branch has its own capabilities, but the preset stays."""
-    current = None if session.baseline is None else {"baseline": session.baseline, "applied": session.applied}
-    take_branch(session, branch, current)
+    take_branch(session, branch, baseline.saved(session))
     if not session.problem:
         selection.store_choice(session)
         activations.end_foreign(session)

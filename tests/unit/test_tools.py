@@ -7,7 +7,7 @@ from support import DATA, forge_cli, verdict
 from typer.testing import CliRunner
 
 from forge import Forge, Host, ToolInfo
-from forge.cli import app
+from forge.cli import build_app
 from forge.config.models import Tools
 from forge.config.names import restricts
 from forge.policy.toolset import ToolSet, source_key
@@ -21,7 +21,7 @@ def test_known_cases_through_explain(work, case):
     expected = dict.fromkeys(case["expect"]["allowed"], "allow") | dict.fromkeys(case["expect"]["blocked"], "deny")
     setting = {name: case[name] for name in ("registered", "baseline", "capabilities")}
     lines = "".join(json.dumps({"tool": tool, **setting}) + "\n" for tool in expected)
-    result = CliRunner().invoke(app, ["explain", "p", "--jsonl"], input=lines)
+    result = CliRunner().invoke(build_app("explain"), ["explain", "p", "--jsonl"], input=lines)
     answers = [json.loads(line) for line in result.stdout.splitlines()]
     assert dict(zip(expected, (answer["verdict"] for answer in answers), strict=True)) == expected
     assert all(set(answer["active"]) == set(case["expect"]["active"]) for answer in answers)

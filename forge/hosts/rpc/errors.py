@@ -22,6 +22,7 @@ class PiError(ForgeError):
         super().__init__(code, message)
         self.code = code
         self.message = message
+        self.exit_status = 2 if code == "invalid_argument" else 1
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
