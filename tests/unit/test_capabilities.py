@@ -99,6 +99,24 @@ def test_one_checkpoint_follows_compaction(forge):
     assert summary.role == "compactionSummary"
 
 
+def test_session_entries_of_format_1_open_whole(work):
+    """These are what users have stored. Add cases for a new format; never edit this one."""
+    activation = {"id": "a1", "name": "edit-files", "owner": "agent", "content": "Text.", "add": ["write"]}
+    activation |= {"remove": ["ls"], "source": "builtin:edit-files", "preset": "builtin:read-first", "expires": "never"}
+    data = [
+        ("preset", {"preset": "builtin:read-first", "overlay": None, "paths": {}}),
+        ("tools", {"baseline": ["read", "edit"], "applied": ["read"]}),
+        ("profile", {"profile": "global:p", "preset": "builtin:read-first", "model": "a/b", "thinking": "low"}),
+        ("capability", {"event": "enable", "at": 1, "activation": activation}),
+        ("capability", {"event": "enable", "at": 2, "activation": activation | {"id": "a2", "add": ["bash"]}}),
+        ("capability", {"event": "disable", "at": 3, "id": "a2"}),
+    ]
+    forge = Forge(host=Host(active=["read"]))
+    finish(forge.start(entries=[{"type": f"forge-{kind}", "data": {"version": 1, **rest}} for kind, rest in data]))
+    assert [verdict(forge, tool, path="x") for tool in ("write", "bash", "ls")] == ["allow", "deny", "deny"]
+    assert (forge.session.baseline, forge.session.profile["model"]) == (("read", "edit"), "a/b")
+
+
 def test_entries_of_a_later_format_stop_the_session(work):
     forge = Forge()
     finish(forge.start(entries=[{"type": "forge-capability", "data": {"version": 2}}]))
