@@ -17,7 +17,7 @@ from forge.testing.probes import probe, with_table
 
 nox.options.default_venv_backend = "none"
 MATRIX = load_matrix()
-PYTEST = ("pytest", "-q", "-n", "auto", "--dist", "worksteal")
+PYTEST = ("pytest", "-q", "-n", "auto")
 
 
 def run_module(session: nox.Session, *arguments: str) -> None:
@@ -53,7 +53,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """The unit tests, and the deeper tests on the oldest and newest Pi."""
-    run_module(session, *PYTEST, *(session.posargs or ["tests/pi", "tests/unit"]))
+    run_module(session, *PYTEST, "--dist", "worksteal", *(session.posargs or ["tests/pi", "tests/unit"]))
 
 
 @nox.session
