@@ -1,30 +1,17 @@
 """forge check"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from forge.analysis.check import check_files, check_tool_names
 from forge.cli.output import Approve, AsJson, PresetArguments, say, say_json, say_marked
-from forge.config.diagnostics import ConfigError, Diagnostic, ForgeError, error, errors_in
-from forge.config.document import Document
-from forge.config.library import KINDS, PRESETS, Library, is_path
+from forge.config.diagnostics import Diagnostic, ForgeError, error, errors_in
+from forge.config.layout import find_layout
+from forge.config.library import PRESETS, Library
 from forge.engine import Forge
 from forge.hosts.installer import find_pi
-from forge.plugins.tool_names import renames, restrictions
-from forge.policy.mcp import unmatched
-from forge.session.review import review, review_all
 from forge.testing.rehearsal import rehearsal
-
-
-def _document(library: Library, selector: str) -> Document:
-    """A path may name any kind of file, and its folder says which."""
-    if not is_path(selector):
-        return library.select(PRESETS, selector)
-    path = Path(selector).resolve()
-    policy = next((found for found in library.policies() if Path(found.path).resolve() == path), None)
-    kind = next((kind for kind in KINDS if path.parent.name in kind.folders), PRESETS)
-    return policy or library.select(kind, selector)
 
 
 def _as_json(found: Diagnostic) -> dict[str, object]:
@@ -33,9 +20,9 @@ def _as_json(found: Diagnostic) -> dict[str, object]:
 
 
 def _live(selector: str, approve: bool) -> list[Diagnostic]:
-    setup = Forge.open(selector).session.setup
+    forge = Forge.open(selector)
     with rehearsal(find_pi(accept_unsupported=True), selector, approve=approve) as live:
-        return [*renames(setup, live.registered), *unmatched(restrictions(setup), live.registered)]
+        return check_tool_names(forge, live.registered)
 
 
 def check(
@@ -45,18 +32,8 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Validate presets, capabilities, profiles and policies."""
-    session = Forge().session
-    library = Library(session.layout)
-    found = [error(None, session.plugin_failure)] if session.plugin_failure else []
-    for selector in presets or ():
-        try:
-            found += review(session, library, _document(library, selector))
-        except ConfigError as problem:
-            found += problem.diagnostics
-    if presets:
-        found += [diagnostic for policy in library.policies() for diagnostic in policy.diagnostics]
-    else:
-        found += review_all(session, library)
+    library = Library(find_layout())
+    found = check_files(Forge(), library, presets or ())
     if live and not errors_in(found):
         own = [document.key for document in library.all(PRESETS, ("project", "global"))]
         for selector in presets or own or ["none"]:

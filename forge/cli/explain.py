@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from forge.cases import Outcome, assuming_registered, decide, read_case
+from forge.analysis.cases import Outcome, assuming_registered, decide, read_case
 from forge.cli.output import AsJson, PresetArgument, say, say_json, say_marked
 from forge.config.diagnostics import ForgeError, one_line
 from forge.config.models import Case

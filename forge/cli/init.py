@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import typer
 from ruamel.yaml import YAML
 
+from forge.analysis.draft import draft_preset
+from forge.analysis.replay import replay
 from forge.cli.output import complain, say
 from forge.config.checks import RESERVED_IDS
 from forge.config.diagnostics import ForgeError
@@ -15,9 +17,7 @@ from forge.config.layout import find_layout
 from forge.config.library import PRESETS, Library
 from forge.config.models import ID_PATTERN, Preset
 from forge.config.schema import json_schema
-from forge.records.draft import draft_preset
 from forge.records.sessions import SessionFile
-from forge.replay import replay
 
 _SCHEMA_FILE = "preset.schema.json"
 _STARTER = """\

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from forge.analysis.replay import replay as replay_file
 from forge.cli.output import AsJson, PresetArgument, complain, say, say_json, say_marked
 from forge.config.diagnostics import one_line
 from forge.records.sessions import SessionFile
-from forge.replay import replay as replay_file
 
 
 def replay(

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import typer
 
-from forge.cases import decide
+from forge.analysis.cases import decide
 from forge.cli.output import Approve, AsJson, PresetArguments, say, say_json, say_marked
 from forge.config.diagnostics import one_line, printable
 from forge.config.layout import find_layout

@@ -9,11 +9,11 @@ from typing import Any
 from forge.config.layout import Layout
 from forge.config.models import Rule, Verdict
 from forge.config.names import grants, restriction_on
+from forge.config.timelimit import within_limit
 from forge.policy.decision import Decision, ToolCall, cite
 from forge.policy.disk import Disk
 from forge.policy.paths import PathSelector
 from forge.policy.shell.steps import UNKNOWN, Step, Word
-from forge.timelimit import within_limit
 
 Certainty = bool | None
 """None: it depends on something that is not known until the line runs."""

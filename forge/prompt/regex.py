@@ -7,8 +7,8 @@ from typing import Any
 
 from forge.config.diagnostics import ConfigError, error
 from forge.config.models import RegexRule
+from forge.config.timelimit import within_limit
 from forge.prompt.messages import Message, Part, text_part
-from forge.timelimit import within_limit
 
 MAX_GROWTH_BYTES = 10 * 2**20
 

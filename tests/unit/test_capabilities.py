@@ -4,7 +4,7 @@ import pytest
 from support import verdict
 
 from forge import Forge, ForgeError, Host, Message, Request, ToolCall
-from forge.commands import completions, run_command
+from forge.engine.commands import completions, run_command
 from forge.hosts.pi.publish import publish
 from forge.session.host import finish
 

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, verdict
 
 import forge
-from forge.cases import decide
+from forge.analysis.cases import decide
 from forge.config.diagnostics import errors_in
 from forge.config.library import Library
 from forge.session.review import review_all

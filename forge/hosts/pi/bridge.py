@@ -7,12 +7,11 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
-from forge import commands
 from forge.config.bundled import EXTENSION, MATRIX
 from forge.config.cache import cached
 from forge.config.diagnostics import ForgeError, printable
 from forge.config.layout import user_folder
-from forge.engine import UNOPPOSED, Forge
+from forge.engine import UNOPPOSED, Forge, commands
 from forge.hosts.pi import wire
 from forge.hosts.pi.publish import publish
 from forge.hosts.pi.wire import Frame

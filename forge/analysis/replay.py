@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from forge.cases import arrange, assuming_registered
+from forge.analysis.cases import arrange, assuming_registered
 from forge.config.models import Case, ToolChanges
 from forge.engine import UNOPPOSED, Forge
 from forge.policy.decision import Decision

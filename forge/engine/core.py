@@ -1,17 +1,15 @@
 """The object that a host drives: events go in, results and effects come out."""
 
-import hashlib
-import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import pluggy
 
-from forge.config.diagnostics import ForgeError, one_line, printable
+from forge.config.diagnostics import ForgeError
 from forge.config.layout import find_layout
+from forge.engine import asking
 from forge.hookspecs import Hooks
 from forge.plugins import built_in_plugins
 from forge.policy.decision import Decision, ToolCall, strictest
@@ -22,24 +20,7 @@ from forge.session.entries import Entry
 from forge.session.host import Effect, Flow, Host, finish
 from forge.session.state import Choice, Session
 
-ONCE, FOR_SESSION, NO = "Allow once", "Allow this exact call for the session", "No"
-
 UNOPPOSED = Decision("allow", "nothing forbids it")
-
-
-def _fingerprint(call: ToolCall) -> str:
-    return hashlib.sha256(json.dumps([call.tool, call.input], sort_keys=True, default=repr).encode()).hexdigest()
-
-
-def _question(call: ToolCall, decision: Decision) -> str:
-    """A person must see all that they approve, so a command is never shortened."""
-    command = call.input.get("command")
-    shown = (
-        [command]
-        if isinstance(command, str) and call.tool in ("bash", "powershell")
-        else [f"{name}: {one_line(json.dumps(value, ensure_ascii=False), 2000)}" for name, value in call.input.items()]
-    )
-    return printable("\n".join([f"Forge: allow {call.tool}?", *shown, f"Asked because {decision.reason}"]))
 
 
 class Forge:
@@ -164,27 +145,9 @@ class Forge:
     def resolve(self, call: ToolCall, decision: Decision) -> Flow[Decision]:
         """Turn a decision into a final allow or deny, asking a person if need be, and report it."""
         if decision.verdict == "ask":
-            decision = yield from self._ask(call, decision)
+            decision = yield from asking.settle(self.session, call, decision, lambda: self.tool_call(call))
         self.session.hooks.tool_decided(session=self.session, call=call, decision=decision)
         return decision
-
-    def _ask(self, call: ToolCall, decision: Decision) -> Flow[Decision]:
-        def outcome(verdict: Any, what: str) -> Decision:
-            return replace(decision, verdict=verdict, reason=f"{what}: {decision.reason}", remedy="")
-
-        if _fingerprint(call) in self.session.approved:
-            return outcome("allow", "approved for this session")
-        if not self.session.host.can_ask:
-            return outcome("deny", "it needs a person's approval, and nobody is there to ask")
-        answer = yield Effect("select", {"title": _question(call, decision), "options": [ONCE, FOR_SESSION, NO]})
-        if answer not in (ONCE, FOR_SESSION):
-            return outcome("deny", "the user did not approve it")
-        # The preset may have changed while the question was open.
-        if (current := self.tool_call(call)).verdict == "deny":
-            return current
-        if answer == FOR_SESSION:
-            self.session.approved.add(_fingerprint(call))
-        return outcome("allow", "approved by the user")
 
     def describe(self, call: ToolCall, decision: Decision) -> str:
         """The tool, the preset, the cause and what to do next."""

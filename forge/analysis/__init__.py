@@ -1,0 +1,1 @@
+"""Questions that need no host: cases, checks, replay, drafts and previews."""

@@ -1,0 +1,50 @@
+"""Turning an `ask` into an allow or a deny."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import replace
+
+from forge.config.diagnostics import one_line, printable
+from forge.config.models import Verdict
+from forge.policy.decision import Decision, ToolCall
+from forge.session.host import Effect, Flow
+from forge.session.state import Session
+
+ONCE, FOR_SESSION, NO = "Allow once", "Allow this exact call for the session", "No"
+
+
+def _fingerprint(call: ToolCall) -> str:
+    return hashlib.sha256(json.dumps([call.tool, call.input], sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def _question(call: ToolCall, decision: Decision) -> str:
+    """A person must see all that they approve, so a command is never shortened."""
+    command = call.input.get("command")
+    shown = (
+        [command]
+        if isinstance(command, str) and call.tool in ("bash", "powershell")
+        else [f"{name}: {one_line(json.dumps(value, ensure_ascii=False), 2000)}" for name, value in call.input.items()]
+    )
+    return printable("\n".join([f"Forge: allow {call.tool}?", *shown, f"Asked because {decision.reason}"]))
+
+
+def settle(session: Session, call: ToolCall, decision: Decision, judge: Callable[[], Decision]) -> Flow[Decision]:
+    """`judge` decides the call afresh."""
+
+    def outcome(verdict: Verdict, what: str) -> Decision:
+        return replace(decision, verdict=verdict, reason=f"{what}: {decision.reason}", remedy="")
+
+    if _fingerprint(call) in session.approved:
+        return outcome("allow", "approved for this session")
+    if not session.host.can_ask:
+        return outcome("deny", "it needs a person's approval, and nobody is there to ask")
+    answer = yield Effect("select", {"title": _question(call, decision), "options": [ONCE, FOR_SESSION, NO]})
+    if answer not in (ONCE, FOR_SESSION):
+        return outcome("deny", "the user did not approve it")
+    # The preset may have changed while the question was open.
+    if (current := judge()).verdict == "deny":
+        return current
+    if answer == FOR_SESSION:
+        session.approved.add(_fingerprint(call))
+    return outcome("allow", "approved by the user")
