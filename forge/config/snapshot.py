@@ -1,29 +1,35 @@
 """Files as they were when first read, so that a restarted process sees what its predecessor saw."""
 
+import io
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from forge.config.diagnostics import ConfigError, Origin, error
 
 MAX_FILE_BYTES = 2**20
 SUFFIXES = (".yaml", ".yml", ".json")
 
+_MISSING = {"line": 1, "problem": "there is no such file"}
+
+
+def _decoded(content: bytes) -> dict[str, Any]:
+    if len(content) > MAX_FILE_BYTES:
+        return {"line": 1, "problem": f"the file is larger than {MAX_FILE_BYTES:,} bytes"}
+    try:
+        return {"text": io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()}
+    except UnicodeDecodeError as problem:
+        line = problem.object.count(b"\n", 0, problem.start) + 1
+        return {"line": line, "problem": "the file is not UTF-8. Save it as UTF-8"}
+
 
 def _read(path: str) -> dict[str, Any]:
     try:
         if not Path(path).is_file():
-            return {
-                "line": 1,
-                "problem": "this is a folder, not a file" if os.path.isdir(path) else "there is no such file",
-            }
-        if Path(path).stat().st_size > MAX_FILE_BYTES:
-            return {"line": 1, "problem": f"the file is larger than {MAX_FILE_BYTES:,} bytes"}
-        return {"text": Path(path).read_text(encoding="utf-8-sig")}
-    except UnicodeDecodeError as problem:
-        line = problem.object.count(b"\n", 0, problem.start) + 1
-        return {"line": line, "problem": "the file is not UTF-8. Save it as UTF-8"}
+            return {"line": 1, "problem": "this is a folder, not a file"} if os.path.isdir(path) else _MISSING
+        with open(path, "rb") as file:
+            return _decoded(file.read(MAX_FILE_BYTES + 1))
     except OSError as problem:
         return {"line": 1, "problem": f"the file cannot be read: {problem.strerror}"}
 
@@ -35,6 +41,10 @@ def _list(folder: Path) -> list[str]:
         return []
     except OSError as problem:
         raise ConfigError(error(None, f"{folder} cannot be read: {problem.strerror}.")) from problem
+    return _listed(names)
+
+
+def _listed(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if name.lower().endswith(SUFFIXES) and not name.startswith("."))
 
 
@@ -42,6 +52,17 @@ class Snapshot:
     def __init__(self, saved: Mapping[str, Any] | None = None) -> None:
         self._folders: dict[str, list[str]] = dict(saved["folders"]) if saved else {}
         self._files: dict[str, dict[str, Any]] = dict(saved["files"]) if saved else {}
+
+    @classmethod
+    def assuming(cls, files: Mapping[Path, str | bytes | None]) -> Self:
+        """The disk as it would be with these files saved. None deletes one."""
+        snapshot = cls()
+        for path, content in files.items():
+            names = {known.name for known in snapshot.files_in(path.parent)} - {path.name}
+            snapshot._folders[str(path.parent)] = _listed(names if content is None else {*names, path.name})
+            saved = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+            snapshot._files[str(path)] = _MISSING if saved is None else _decoded(saved)
+        return snapshot
 
     def save(self) -> dict[str, Any]:
         return {"folders": self._folders, "files": self._files}

@@ -6,15 +6,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from forge.config.diagnostics import Origin, one_line
-from forge.config.layout import Layout
-from forge.config.models import Rule, Verdict
+from forge.config.diagnostics import one_line
 from forge.policy.decision import Decision, ToolCall, cite, strictest
-from forge.policy.disk import Disk
 from forge.policy.paths import PATH_MAX, Target, descend, pi_paths, target_of
-from forge.policy.protection import Protection
+from forge.policy.rulebook import Rulebook, ToolRules
 from forge.policy.rules import Matcher
 from forge.policy.shell.steps import STREAMS, UNKNOWN, VISIBLE_NAMES, Step, TooComplex, Touch
 from forge.policy.toolset import FILE_TOOLS, SHELL_TOOLS
@@ -28,44 +24,14 @@ _PROTECTED = "is part of Forge's or Pi's own configuration, which only a person 
 _UNMATCHED = Decision("allow", "no rule forbids it")
 
 
-class RuleSet(NamedTuple):
-    """One file's rules. Its allow rules exempt from its own `other_commands` only."""
-
-    rules: Sequence[Rule]
-    other_commands: Verdict = "allow"
-    origin: Origin | None = None
-
-
-class _Relevant(NamedTuple):
-    """The rules that can match one tool, sorted by what they look at."""
-
-    on_call: list[Matcher]
-    by_program: dict[str, list[Matcher]]
-    on_paths: list[Matcher]
-    any_on_lines: bool
-
-
 class Judge:
-    def __init__(self, sets: Sequence[RuleSet], protection: Protection, layout: Layout, disk: Disk) -> None:
-        self._sets = sets
-        self._owners = {Matcher(rule, layout, disk): owner for owner in sets for rule in owner.rules}
-        self._protection = protection
-        self._layout = layout
-        self._disk = disk
-        self._by_tool: dict[str, _Relevant] = {}
-
-    def _relevant(self, tool: str) -> _Relevant:
-        if tool not in self._by_tool:
-            matchers = [matcher for matcher in self._owners if matcher.covers_tool(tool)]
-            by_program: dict[str, list[Matcher]] = {}
-            for matcher in matchers:
-                for program in matcher.commands:
-                    by_program.setdefault(program, []).append(matcher)
-            on_paths = [m for m in matchers if m.rule.paths and not m.commands]
-            on_lines = bool(by_program or on_paths) or any(each.other_commands != "allow" for each in self._sets)
-            on_call = [m for m in matchers if not m.commands and not m.rule.paths]
-            self._by_tool[tool] = _Relevant(on_call, by_program, on_paths, on_lines)
-        return self._by_tool[tool]
+    def __init__(self, rulebook: Rulebook) -> None:
+        self._sets = rulebook.sets
+        self._owners = rulebook.owners
+        self._protection = rulebook.protection
+        self._layout = rulebook.layout
+        self._disk = rulebook.disk
+        self._relevant = rulebook.for_tool
 
     def decide(self, call: ToolCall) -> Decision | None:
         """None if no rule looked at the call."""
@@ -87,7 +53,7 @@ class Judge:
             found += self._powershell(text, relevant) if name == "command" else self._file(call, text, relevant)
         return strictest(found)
 
-    def _file(self, call: ToolCall, path: str, relevant: _Relevant) -> Iterator[Decision]:
+    def _file(self, call: ToolCall, path: str, relevant: ToolRules) -> Iterator[Decision]:
         accesses = _ACCESSES.get(call.tool, ("read",))
         matchers = [matcher for matcher in relevant.on_paths if matcher.covers_input(call)]
         if relevant.on_paths or "write" in accesses:
@@ -109,7 +75,7 @@ class Judge:
             if m.covers_access("read") and m.covers_input(call)
         )
 
-    def _powershell(self, text: str, relevant: _Relevant) -> Iterator[Decision]:
+    def _powershell(self, text: str, relevant: ToolRules) -> Iterator[Decision]:
         limited = any(matcher.commands or matcher.rule.paths for matcher in self._owners)
         yield (
             self._doubt("Forge cannot read PowerShell")
@@ -121,7 +87,7 @@ class Judge:
         closed = next((each for each in self._sets if each.other_commands == "deny"), None)
         return Decision("deny", reason, cite(closed.origin)) if closed else Decision("ask", reason)
 
-    def _shell(self, call: ToolCall, text: str, relevant: _Relevant) -> Decision:
+    def _shell(self, call: ToolCall, text: str, relevant: ToolRules) -> Decision:
         from forge.policy.shell.line import analyse
 
         try:
@@ -138,7 +104,7 @@ class Judge:
         return replace(strictest(decision for _, decision in parts) or _UNMATCHED, parts=tuple(parts))
 
     def _step(
-        self, call: ToolCall, step: Step, relevant: _Relevant, on_paths: list[Matcher], near_gate: bool
+        self, call: ToolCall, step: Step, relevant: ToolRules, on_paths: list[Matcher], near_gate: bool
     ) -> Iterator[Decision]:
         # With no rule on commands or paths, only the gate's own files are at stake.
         if step.doubt and (relevant.any_on_lines or near_gate or step.unreadable):

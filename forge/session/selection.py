@@ -8,6 +8,7 @@ from forge.config.diagnostics import ConfigError, Diagnostic, ForgeError, Origin
 from forge.config.document import Document
 from forge.config.library import PRESETS, Library
 from forge.config.presets import LoadedPreset, load_preset
+from forge.policy.rulebook import Rulebook
 from forge.session import activations, entries
 from forge.session.state import Choice, Session, Setup
 
@@ -63,7 +64,9 @@ def prepare(session: Session, choice: Choice, library: Library) -> Setup:
     if choice.overlay:
         overlay = open_preset(session, library, choice.overlay)
     exact = Choice(preset.key if preset else choice.preset, overlay.key if overlay else None)
-    return Setup(exact, library, preset, overlay, policies)
+    presets = [loaded for loaded in (preset, overlay) if loaded]
+    rulebook = Rulebook.of(presets, library.policies(), session.layout, session.disk)
+    return Setup(exact, library, rulebook, preset, overlay, policies)
 
 
 def automatic(session: Session, library: Library) -> tuple[Choice, Document | None]:
@@ -110,7 +113,7 @@ def _remember(session: Session, files: dict[str, Any] | None, refusal: str | Non
 
 def halt(session: Session, choice: Choice, problem: ForgeError, *, refusal: bool = False) -> None:
     """Keep the choice that failed, so that mending its file is enough to go on. A `refusal` needs a new choice."""
-    session.setup, session.awaits_choice = Setup(choice, Library(session.layout)), refusal
+    session.setup, session.awaits_choice = Setup.empty(choice, session.layout, session.disk), refusal
     session.setup_failure = str(problem)
     if session.host.session_id:
         way_out = "" if isinstance(problem, PolicyError) else " To go on without a preset, type /preset use none."

@@ -13,6 +13,7 @@ from forge.config.library import Library
 from forge.config.models import Policy, Preset, Tools
 from forge.config.presets import LoadedPreset
 from forge.policy.disk import Disk
+from forge.policy.rulebook import Rulebook
 from forge.policy.toolset import CONTROL_TOOL, ToolSet
 from forge.session import entries
 from forge.session.host import Effect, Host
@@ -33,9 +34,14 @@ class Setup(NamedTuple):
 
     choice: Choice
     library: Library
+    rulebook: Rulebook
     preset: LoadedPreset | None = None
     overlay: LoadedPreset | None = None
     policies: tuple[Policy, ...] = ()
+
+    @classmethod
+    def empty(cls, choice: Choice, layout: Layout, disk: Disk) -> "Setup":
+        return cls(choice, Library(layout), Rulebook.of((), (), layout, disk))
 
     @property
     def presets(self) -> list[LoadedPreset]:
@@ -84,7 +90,7 @@ class Session:
         self.host = host
         self.hooks = hooks
         self.disk = disk
-        self.setup = Setup(Choice(), Library(layout))
+        self.setup = Setup.empty(Choice(), layout, disk)
         self.plugin_failure: str | None = None
         self.setup_failure: str | None = "Forge has not been started."
         self.awaits_choice = False
