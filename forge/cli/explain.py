@@ -35,6 +35,7 @@ def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
         "verdict": decision.verdict,
         "reason": forge.describe(outcome.call, decision),
         "rule": decision.rule,
+        "causes": [cause.as_json() for cause in decision.causes],
         "active": outcome.active,
         "parts": [
             {"command": text, "verdict": part.verdict, "reason": part.reason, "rule": part.rule}
@@ -51,7 +52,7 @@ def _explain_lines(forge: Forge) -> None:
             answer = _as_json(forge, decide(forge, read_case(json.loads(line), "<stdin>", number)))
         except (ForgeError, ValueError, RecursionError) as problem:
             reason = f"line {number} is not a case: {problem}"
-            answer = {"verdict": "deny", "reason": reason, "rule": None, "active": [], "error": True}
+            answer = {"verdict": "deny", "reason": reason, "rule": None, "causes": [], "active": [], "error": True}
         say_json(answer, indent=None)
 
 

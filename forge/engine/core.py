@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,8 @@ from forge.config.layout import find_layout
 from forge.engine import asking
 from forge.hookspecs import Hooks
 from forge.plugins import built_in_plugins
+from forge.policy import causes
+from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.policy.disk import Disk
 from forge.prompt.messages import Request
@@ -114,21 +117,23 @@ class Forge:
     def judge(self, call: ToolCall) -> Decision | None:
         """As `tool_call`, but None if no plugin had anything to say."""
         if self.problem:
-            return Decision("deny", self.problem)
+            return Decision.of(Cause(causes.TOOL, "deny", call.tool, detail=self.problem))
         # Not through pluggy's own call, in which a wrapper could overrule the other plugins.
         answers = [self._answer(plugin, call) for plugin in reversed(self._manager.hook.tool_call.get_hookimpls())]
         return strictest(answer for answer in answers if answer is not None)
 
     def _answer(self, plugin: pluggy.HookImpl, call: ToolCall) -> Decision | None:
-        arguments = {"session": self.session, "call": call}
+        arguments, name = {"session": self.session, "call": call}, plugin.function.__module__
         try:
-            answer = plugin.function(*(arguments[name] for name in plugin.argnames))
-            if answer is None or isinstance(answer, Decision):
-                return answer
-            raise TypeError(f"it returned {type(answer).__name__}, not a Decision")
+            answer = plugin.function(*(arguments[wanted] for wanted in plugin.argnames))
+            if not (answer is None or isinstance(answer, Decision)):
+                raise TypeError(f"it returned {type(answer).__name__}, not a Decision")
         except (Exception, SystemExit) as problem:
-            name = plugin.function.__module__
-            return Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Mend or uninstall it.")
+            answer = Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Mend or uninstall it.")
+        if answer is None or answer.verdict == "allow" or answer.causes:
+            return answer
+        cause = Cause(causes.PLUGIN, answer.verdict, name, answer.rule, detail=answer.reason, remedy=answer.remedy)
+        return replace(answer, causes=(cause,))
 
     def gate(self, call: ToolCall, ask: Callable[[str, list[str]], str | None] | None = None) -> Decision:
         """The final allow or deny on a live call. `ask` gets a question and its answers, and picks one."""
@@ -152,7 +157,7 @@ class Forge:
     def describe(self, call: ToolCall, decision: Decision) -> str:
         """The tool, the preset, the cause and what to do next."""
         preset = f"the preset '{self.session.preset.id}'" if self.session.preset else "no preset"
-        verb = {"allow": "allows", "ask": "asks about", "deny": "blocked"}[decision.verdict]
+        verb = "blocked" if decision.verdict == "deny" else causes.VERBS[decision.verdict]
         text = f"Forge {verb} {call.tool} under {preset}: {decision.reason.rstrip('.')}."
         if decision.verdict == "deny":
             text += " " + (decision.remedy or "Do not work around this; go on without it, or tell the user.")

@@ -7,7 +7,9 @@ from typing import Any
 from forge.config.diagnostics import ForgeError
 from forge.config.presets import Offer
 from forge.hookspecs import hookimpl
-from forge.policy.decision import Decision, ToolCall, cite
+from forge.policy import causes
+from forge.policy.causes import Cause
+from forge.policy.decision import Decision, ToolCall
 from forge.policy.toolset import CONTROL_TOOL
 from forge.session import activations
 from forge.session.state import Session
@@ -108,7 +110,8 @@ def tool_call(session: Session, call: ToolCall) -> Decision | None:
     if call.input.get("action") == "enable" and offer and offer.binding.ask and activations.open_to_model(offer):
         binding, added = offer.binding, ", ".join(offer.capability.tools.add) or "no tools"
         if not any(active.preset and active.name == binding.id for active in session.activations):
-            return Decision("ask", f"the capability '{binding.id}' (adds {added}) needs a yes", cite(binding.at("ask")))
+            why = f"the capability '{binding.id}' (adds {added}) needs a yes"
+            return Decision.of(Cause(causes.TOOL, "ask", call.tool, binding.at("ask"), detail=why))
     return Decision("allow", "the tool checks its own arguments")
 
 

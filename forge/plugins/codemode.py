@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from forge.hookspecs import hookimpl
-from forge.policy.decision import Decision, ToolCall, cite
+from forge.policy import causes
+from forge.policy.causes import Cause
+from forge.policy.decision import Decision, ToolCall
 from forge.session.state import Session
 
 
@@ -21,10 +23,8 @@ def tool_call(session: Session, call: ToolCall) -> Decision | None:
         return None
     for each in session.setup.presets:
         if not each.model.codemode.models:
-            return Decision(
-                "deny",
-                "the preset turns off model access in scripts, and Forge cannot confirm that it is off",
-                cite(each.model.codemode.at("models")),
-                "The user can remove the extension that replaces Pi's codemode, or allow models in the preset.",
-            )
+            why = "the preset turns off model access in scripts, and Forge cannot confirm that it is off"
+            remedy = "The user can remove the extension that replaces Pi's codemode, or allow models in the preset."
+            rule = each.model.codemode.at("models")
+            return Decision.of(Cause(causes.TOOL, "deny", call.tool, rule, detail=why, remedy=remedy))
     return None

@@ -4,14 +4,16 @@ import json
 from dataclasses import replace
 
 from forge.hookspecs import hookimpl
-from forge.policy.decision import Decision, ToolCall, cite
+from forge.policy import causes
+from forge.policy.causes import Cause
+from forge.policy.decision import Decision, ToolCall
 from forge.policy.toolset import CONTROL_TOOL, Refusal
 from forge.prompt.messages import Request
 from forge.session import activations
 from forge.session.state import Session
 
 
-def _cause(session: Session, tool: str, refusal: Refusal) -> str:
+def _why(session: Session, tool: str, refusal: Refusal) -> str:
     if refusal.cause == "denied":
         return f"it matches the deny entry '{refusal.entry}'"
     if refusal.cause == "removed":
@@ -41,7 +43,8 @@ def tool_call(session: Session, call: ToolCall) -> Decision | None:
     if refusal is None:
         return None
     remedy = _remedy(session, call.tool) if refusal.cause == "off" else ""
-    return Decision("deny", _cause(session, call.tool, refusal), cite(refusal.origin), remedy)
+    why = _why(session, call.tool, refusal)
+    return Decision.of(Cause(causes.TOOL, "deny", call.tool, refusal.origin, detail=why, remedy=remedy))
 
 
 @hookimpl

@@ -8,7 +8,7 @@ from forge.config.diagnostics import Diagnostic
 from forge.config.presets import LoadedPreset
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, ToolCall
-from forge.policy.judge import Judge
+from forge.policy.judge import decide, hides
 from forge.policy.paths import pi_paths
 from forge.policy.rule_lint import lint_rules
 from forge.policy.rulebook import Rulebook
@@ -20,7 +20,7 @@ _NO_MATCHES = "No matches found"
 
 @hookimpl
 def tool_call(session: Session, call: ToolCall) -> Decision | None:
-    return Judge(session.setup.rulebook).decide(call) if session.restricted else None
+    return decide(session.setup.rulebook, call) if session.restricted else None
 
 
 @hookimpl
@@ -37,7 +37,7 @@ def tool_result(session: Session, call: ToolCall, text: str) -> str | None:
         if name not in visible:
             path = os.path.join(folder, name)
             exists = "\0" not in path and session.disk.exists(path)
-            visible[name] = not Judge(session.setup.rulebook).hides(call, path, folder) if exists else None
+            visible[name] = not hides(session.setup.rulebook, call, path, folder) if exists else None
         return visible[name]
 
     def keeps(line: str) -> bool:

@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from forge.config.diagnostics import one_line
 from forge.hookspecs import hookimpl
+from forge.policy import causes
+from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall
 from forge.prompt.history import drop_parts
 from forge.prompt.messages import Message, Request, text_part
@@ -49,7 +51,8 @@ def tool_call(session: Session, call: ToolCall) -> Decision | None:
         json.loads(_HARMLESS_ESCAPE.sub("_", call.raw_input), strict=False)
     except ValueError:
         sent = f"You sent: {one_line(call.raw_input, 2000)} Send the call again as valid JSON."
-        return Decision("deny", "its arguments are not complete JSON", remedy=sent)
+        why = "its arguments are not complete JSON"
+        return Decision.of(Cause(causes.BAD_ARGUMENT, "deny", call.tool, detail=why, remedy=sent))
     return None
 
 

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from forge.config.layout import Layout
-from forge.config.models import Rule, Verdict
+from forge.config.models import Rule
 from forge.config.names import grants, restriction_on
 from forge.config.timelimit import within_limit
-from forge.policy.decision import Decision, ToolCall, cite
+from forge.policy.causes import Cause, Ground
+from forge.policy.decision import ToolCall
 from forge.policy.disk import Disk
 from forge.policy.paths import PathSelector
 from forge.policy.shell.steps import UNKNOWN, Step, Word
@@ -112,8 +113,8 @@ class Matcher:
                 result = (found, " ".join(wanted))
         return result
 
-    def decision(self, what: str, certain: bool = True) -> Decision:
+    def cause(self, ground: Ground, subject: str, access: str | None = None, detail: str = "") -> Cause:
         """What cannot be known for certain is asked about, not denied."""
-        verdict: Verdict = self.rule.verdict if certain else "ask"
-        reason = f"{what}. {self.rule.reason}" if self.rule.reason else what
-        return Decision(verdict, reason, cite(self.rule.origin))
+        rule = self.rule
+        verdict = rule.verdict if ground.certain else "ask"
+        return Cause(ground, verdict, subject, rule.origin, access, detail, rule.verdict, rule.reason)

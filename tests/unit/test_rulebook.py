@@ -6,7 +6,7 @@ from forge import Forge, ForgeError, ToolCall
 from forge.config.layout import find_layout
 from forge.config.library import Library
 from forge.config.snapshot import Snapshot
-from forge.policy.judge import Judge
+from forge.policy.judge import decide
 from forge.policy.rule_lint import lint_rules
 from forge.policy.rulebook import Rulebook
 
@@ -20,7 +20,7 @@ def read(files, selector="p"):
 
 
 def verdicts(rulebook, *lines):
-    return [Judge(rulebook).decide(ToolCall("bash", {"command": line})).verdict for line in lines]
+    return [decide(rulebook, ToolCall("bash", {"command": line})).verdict for line in lines]
 
 
 def test_an_unsaved_edit_is_judged_and_the_file_is_left_alone(work):

@@ -1,0 +1,77 @@
+"""Why a call is allowed, asked about or denied, as data. The sentence is made from it, last."""
+
+from typing import Literal, NamedTuple
+
+from forge.config.diagnostics import Origin, one_line
+from forge.config.models import Verdict
+
+Kind = Literal["tool", "command", "path", "argument", "protected", "unclear", "other-command", "plugin"]
+
+VERBS = {"allow": "allows", "ask": "asks about", "deny": "denies"}
+
+
+class Ground(NamedTuple):
+    kind: Kind
+    wording: str
+    certain: bool = True
+    """False if it is mere doubt: the call may well do nothing that a rule covers."""
+
+
+_GATE_FILE = "is part of Forge's or Pi's own configuration, which only a person may change"
+
+TOOL = Ground("tool", "{detail}")
+TOOL_RULE = Ground("tool", "a rule {rules} this call")
+ARGUMENT_RULE = Ground("argument", "a rule {rules} this call")
+BAD_ARGUMENT = Ground("argument", "{detail}")
+COMMAND = Ground("command", "a rule {rules} `{subject}`")
+POSSIBLE_COMMAND = Ground("command", "it might be `{subject}`, which a rule {rules}", certain=False)
+OTHER_COMMAND = Ground("other-command", "no rule allows `{subject}`")
+ALTERED_COMMAND = Ground("other-command", "no rule allows `{subject}`, as {detail}")
+PATH = Ground("path", "a rule {rules} {doing} {shown}")
+PATH_IN_OPTION = Ground("path", "a rule {rules} {doing} {shown}, and an option names it", certain=False)
+PATH_IN_FOLDER = Ground("path", "{detail} holds {shown}, which a rule {rules}", certain=False)
+PROTECTED = Ground("protected", f"{{shown}} {_GATE_FILE}")
+PROTECTED_IN_OPTION = PROTECTED._replace(certain=False)
+PROTECTED_IN_FOLDER = Ground("protected", f"something in {{shown}} {_GATE_FILE}")
+UNKNOWN_PATH = Ground("unclear", "a path that it may be {doing} is not known until it runs", certain=False)
+LARGE_FOLDER = Ground("unclear", "{shown} holds more than {detail} files to check", certain=False)
+UNCLEAR = Ground("unclear", "{detail}", certain=False)
+TOO_COMPLEX = Ground("unclear", "{detail}")
+PLUGIN = Ground("plugin", "{detail}")
+
+
+class Cause(NamedTuple):
+    ground: Ground
+    verdict: Verdict
+    subject: str
+    """The tool, command, path, argument or plugin that it is about."""
+    rule: Origin | str | None = None
+    access: str | None = None
+    detail: str = ""
+    ruling: Verdict | None = None
+    """The rule's own verdict, where doubt makes this one milder."""
+    note: str = ""
+    """The rule's `reason`."""
+    remedy: str = ""
+
+    @property
+    def kind(self) -> Kind:
+        return self.ground.kind
+
+    @property
+    def cited(self) -> str | None:
+        return None if self.rule is None else str(self.rule)
+
+    @property
+    def sentence(self) -> str:
+        text = self.ground.wording.format(
+            subject=self.subject,
+            shown=one_line(self.subject),
+            detail=self.detail,
+            rules=VERBS[self.ruling or self.verdict],
+            doing="reading" if self.access == "read" else "writing",
+        )
+        return f"{text}. {self.note}" if self.note else text
+
+    def as_json(self) -> dict[str, str | None]:
+        return {"kind": self.kind, "verdict": self.verdict, "subject": self.subject, "rule": self.cited}
