@@ -10,7 +10,7 @@ from forge.config.presets import LoadedPreset
 from forge.policy.decision import Decision, ToolCall
 from forge.prompt.facts import Macro, Slot
 from forge.prompt.messages import Message, Request
-from forge.session.host import Flow
+from forge.session.effects import Flow
 from forge.session.state import Session
 
 hookspec = pluggy.HookspecMarker("forge")

@@ -8,7 +8,8 @@ from dataclasses import replace
 from forge.config.diagnostics import one_line, printable
 from forge.config.models import Verdict
 from forge.policy.decision import Decision, ToolCall
-from forge.session.host import Effect, Flow
+from forge.session import effects
+from forge.session.effects import Flow
 from forge.session.state import Session
 
 ONCE, FOR_SESSION, NO = "Allow once", "Allow this exact call for the session", "No"
@@ -39,7 +40,7 @@ def settle(session: Session, call: ToolCall, decision: Decision, judge: Callable
         return outcome("allow", "approved for this session")
     if not session.host.can_ask:
         return outcome("deny", "it needs a person's approval, and nobody is there to ask")
-    answer = yield Effect("select", {"title": _question(call, decision), "options": [ONCE, FOR_SESSION, NO]})
+    answer = yield from effects.select(_question(call, decision), [ONCE, FOR_SESSION, NO])
     if answer not in (ONCE, FOR_SESSION):
         return outcome("deny", "the user did not approve it")
     # The preset may have changed while the question was open.

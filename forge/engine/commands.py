@@ -5,7 +5,7 @@ import shlex
 from forge.config.diagnostics import ForgeError, suggestion
 from forge.hookspecs import Command
 from forge.session import selection
-from forge.session.host import Flow
+from forge.session.effects import Flow
 from forge.session.state import Session
 
 

@@ -18,9 +18,10 @@ from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.policy.disk import Disk
 from forge.prompt.messages import Request
-from forge.session import baseline, lifecycle, selection
+from forge.session import baseline, effects, lifecycle, selection
+from forge.session.effects import Effect, Flow, finish
 from forge.session.entries import Entry
-from forge.session.host import Effect, Flow, Host, finish
+from forge.session.host import Host
 from forge.session.state import Choice, Session
 
 UNOPPOSED = Decision("allow", "nothing forbids it")
@@ -139,7 +140,7 @@ class Forge:
         """The final allow or deny on a live call. `ask` gets a question and its answers, and picks one."""
         self.session.host.can_ask = ask is not None
         flow = self.resolve(call, self.tool_call(call))
-        return finish(flow, lambda effect: ask(effect.data["title"], effect.data["options"]) if ask else None)
+        return finish(flow, effects.selecting(ask))
 
     def tool_result(self, call: ToolCall, text: str) -> str:
         """A tool's output as the model may see it."""

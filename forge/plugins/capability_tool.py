@@ -11,7 +11,7 @@ from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall
 from forge.policy.toolset import CONTROL_TOOL
-from forge.session import activations
+from forge.session import activations, effects
 from forge.session.state import Session
 
 DEFINITION = {
@@ -119,4 +119,4 @@ def tool_call(session: Session, call: ToolCall) -> Decision | None:
 def setup_loaded(session: Session) -> None:
     """Without a preset the tool is not even registered, so Pi stays as it was."""
     if session.preset:
-        session.emit("register_tool", definition=DEFINITION)
+        session.emit(effects.register_tool(DEFINITION))

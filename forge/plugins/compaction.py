@@ -5,9 +5,9 @@ from typing import Any
 
 from forge.config import models
 from forge.hookspecs import hookimpl
-from forge.prompt.cut import ContextEntry, Cut, find_cut
-from forge.session import entries
-from forge.session.host import Effect, Flow
+from forge.prompt.cut import Cut, find_cut
+from forge.session import effects, entries
+from forge.session.effects import Flow
 from forge.session.state import Session
 
 HANDOFF_REQUEST = (
@@ -24,16 +24,14 @@ def _settings(session: Session) -> models.Compaction | None:
     return settings if wanted and session.host.has("turn_end_compaction") else None
 
 
-def _fault(reply: Mapping[str, Any], room: int) -> str | None:
-    if reply.get("error"):
-        return str(reply["error"])
-    if reply.get("calledTool"):
+def _fault(reply: effects.ModelReply, room: int) -> str | None:
+    if reply.error:
+        return reply.error
+    if reply.called_tool:
         return "the model called a tool"
-    if not reply["text"].strip():
+    if not reply.text.strip():
         return "the reply was empty"
-    return (
-        "the reply did not fit" if reply.get("truncated") or len(reply["text"]) > room * _CHARACTERS_PER_TOKEN else None
-    )
+    return "the reply did not fit" if reply.truncated or len(reply.text) > room * _CHARACTERS_PER_TOKEN else None
 
 
 class Compaction:
@@ -62,23 +60,22 @@ class Compaction:
         return None
 
     def _compact(self, session: Session, settings: models.Compaction, threshold: int) -> Flow[Mapping[str, Any] | None]:
-        context = yield Effect("context_entries", {})
-        listed = [ContextEntry(*entry) for entry in context["entries"]]
-        cut = find_cut(listed, settings.keep_recent_tokens)
+        context = yield from effects.context()
+        cut = find_cut(context.entries, settings.keep_recent_tokens)
         room = threshold - settings.keep_recent_tokens
-        if cut is None or threshold >= (context["hostThreshold"] or float("inf")):
+        if cut is None or threshold >= (context.host_threshold or float("inf")):
             return None
         # If compacting did not get below the threshold, doing it again for a sliver would cost every turn double.
         if self._stuck_above and cut.history_tokens < room / 4:
             return None
-        summary = next((entry.id for entry in listed if entry.role == "compactionSummary"), None)
+        summary = next((entry.id for entry in context.entries if entry.role == "compactionSummary"), None)
         if summary != self._summary:
             self._begin(summary)
         for method in settings.method_order:
             reply = yield from self._attempt(method, cut)
             if reply is None:
                 continue
-            if reply.get("aborted"):
+            if reply.aborted:
                 return None
             if fault := _fault(reply, room):
                 self._note_failure(method)
@@ -87,20 +84,20 @@ class Compaction:
             self._stuck_above = True
             return {
                 "type": "compaction",
-                "summary": reply["text"].strip(),
+                "summary": reply.text.strip(),
                 "firstKeptEntryId": cut.first_kept,
-                "usage": reply["usage"],
+                "usage": reply.usage,
                 "details": {"forge": {"version": entries.VERSION, "method": method}},
             }
         return None
 
-    def _attempt(self, method: str, cut: Cut) -> Flow[Any]:
+    def _attempt(self, method: str, cut: Cut) -> Flow[effects.ModelReply | None]:
         if method == "soft":
-            return None if self._soft_failed else (yield Effect("summarise", {"firstKept": cut.first_kept}))
+            return None if self._soft_failed else (yield from effects.summarise(cut.first_kept))
         if self._handoff_pause:
             self._handoff_pause -= 1
             return None
-        return (yield Effect("continue_with", {"text": HANDOFF_REQUEST}))
+        return (yield from effects.continue_with(HANDOFF_REQUEST))
 
     def _note_failure(self, method: str) -> None:
         if method == "soft":

@@ -11,7 +11,7 @@ from forge.hookspecs import Command, hookimpl
 from forge.plugins.system_prompt import HOST_PROMPT, preview
 from forge.policy.toolset import ToolSet
 from forge.session import baseline, lifecycle, review, selection
-from forge.session.host import Flow
+from forge.session.effects import Flow
 from forge.session.state import Session, Setup
 
 

@@ -11,7 +11,7 @@ from forge.config.models import ID_PATTERN
 from forge.hookspecs import Command, hookimpl
 from forge.plugins.preset_commands import switch
 from forge.session import entries, profiles, review, selection
-from forge.session.host import Flow
+from forge.session.effects import Flow
 from forge.session.state import Choice, Session
 
 

@@ -13,7 +13,7 @@ from forge.hookspecs import Command, hookimpl
 from forge.plugins.preset_commands import status_text
 from forge.plugins.usage import usage_lines
 from forge.policy.decision import Decision, ToolCall
-from forge.session.host import Flow
+from forge.session.effects import Flow
 from forge.session.state import Session
 
 _SECRET_NAME = re.compile(r"(api[_-]?key|authorization|secret|passw(or)?d|credentials?|cookie|token)$", re.IGNORECASE)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from forge.policy.toolset import CONTROL_TOOL
-from forge.session import entries
+from forge.session import effects, entries
 from forge.session.state import Session
 
 
@@ -32,7 +32,7 @@ def _reconciled(baseline: Sequence[str], applied: Sequence[str], current: Sequen
 
 def _apply(session: Session, names: Sequence[str]) -> None:
     if set(names) != set(session.host.active):
-        session.emit("set_tools", names=names)
+        session.emit(effects.set_tools(names))
         session.host.active = tuple(names)
 
 

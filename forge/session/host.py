@@ -1,32 +1,10 @@
-"""What Forge knows of the program that drives it, and what it asks that program to do."""
+"""What Forge knows of the program that drives it."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from forge.policy.toolset import CONTROL_TOOL, PI_TOOLS, SCRIPT_TOOLS, ToolInfo
-
-T = TypeVar("T")
-
-
-class Effect(NamedTuple):
-    kind: str
-    data: Mapping[str, Any]
-
-
-Flow = Generator[Effect, Any, T]
-"""Work that needs answers from the host: it yields an effect and is sent that effect's result."""
-
-
-def finish(flow: Flow[T], perform: Callable[[Effect], Any] = lambda effect: None) -> T:
-    """Run a flow to its end. By default no host answers, and every effect gives None."""
-    try:
-        answer = None
-        while True:
-            answer = perform(flow.send(answer))
-    except StopIteration as done:
-        result: T = done.value
-        return result
 
 
 def stock_tools() -> dict[str, ToolInfo]:

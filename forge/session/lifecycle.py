@@ -8,7 +8,7 @@ from forge.config.diagnostics import ForgeError
 from forge.config.library import KINDS, Library
 from forge.config.snapshot import Snapshot
 from forge.session import activations, baseline, entries, profiles, selection
-from forge.session.host import Flow
+from forge.session.effects import Flow
 from forge.session.state import Choice, Run, Session
 
 

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import pluggy
 
-from forge.config.diagnostics import printable
 from forge.config.layout import Layout
 from forge.config.library import Library
 from forge.config.models import Policy, Preset, Tools
@@ -15,8 +14,9 @@ from forge.config.presets import LoadedPreset
 from forge.policy.disk import Disk
 from forge.policy.rulebook import Rulebook
 from forge.policy.toolset import CONTROL_TOOL, ToolSet
-from forge.session import entries
-from forge.session.host import Effect, Host
+from forge.session import effects, entries
+from forge.session.effects import Effect
+from forge.session.host import Host
 
 T = TypeVar("T")
 
@@ -175,11 +175,11 @@ class Session:
         value: T = known[1]
         return value
 
-    def emit(self, kind: str, /, **data: Any) -> None:
-        self.effects.append(Effect(kind, data))
+    def emit(self, effect: Effect) -> None:
+        self.effects.append(effect)
 
-    def notify(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
-        self.emit("notify", text=printable(text), level=level)
+    def notify(self, text: str, level: effects.Level = "info") -> None:
+        self.emit(effects.notify(text, level))
 
     def warn_once(self, text: str) -> None:
         if text not in self._warned:
@@ -188,8 +188,8 @@ class Session:
 
     def store(self, kind: str, /, **data: Any) -> None:
         """Append an entry to the session's branch."""
-        self.emit("store", type=kind, data={"version": entries.VERSION, **data})
+        self.emit(effects.store(kind, {"version": entries.VERSION, **data}))
 
     def remember(self, name: str, value: Any) -> None:
         """Have the host keep a value for as long as it runs, and hand it to the next Forge it starts."""
-        self.emit("remember", name=name, value=value)
+        self.emit(effects.remember(name, value))

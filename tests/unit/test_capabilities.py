@@ -6,7 +6,7 @@ from support import verdict
 from forge import Forge, ForgeError, Host, Message, Request, ToolCall
 from forge.engine.commands import completions, run_command
 from forge.hosts.pi.publish import publish
-from forge.session.host import finish
+from forge.session.effects import finish
 
 PRESET = """
 tools: {initial: [read, forge_capability], allow: [read, forge_capability, edit, write, bash, grep]}

@@ -19,7 +19,8 @@ from forge.plugins import capability_tool, gate
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.prompt.messages import Message, Request
 from forge.session import activations, baseline, lifecycle, selection
-from forge.session.host import Flow, Host
+from forge.session.effects import Flow
+from forge.session.host import Host
 
 
 def _extension_digest() -> str:

@@ -2,8 +2,8 @@
 
 import json
 
-from forge.config.diagnostics import printable
 from forge.engine import Forge
+from forge.session import effects
 
 
 def _status(forge: Forge) -> str | None:
@@ -16,7 +16,7 @@ def _status(forge: Forge) -> str | None:
         session.preset.id if session.preset else "no preset",
         *(f"+{a.name}" for a in session.activations),
     ]
-    return printable(f"forge: {' '.join(names)}")
+    return f"forge: {' '.join(names)}"
 
 
 def _environment(forge: Forge) -> dict[str, str | None]:
@@ -39,7 +39,7 @@ def publish(forge: Forge) -> None:
     session = forge.session
 
     def emit() -> None:
-        session.emit("status", text=_status(forge))
-        session.emit("export", variables=_environment(forge))
+        session.emit(effects.status(_status(forge)))
+        session.emit(effects.export(_environment(forge)))
 
     session.derive(publish, (session.setup, session.activations, forge.problem), emit)

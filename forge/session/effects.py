@@ -1,0 +1,147 @@
+"""What Forge asks a host to do. Only this file knows an effect's shape on the wire.
+
+A function that returns an `Effect` is for `Session.emit`. One that returns a `Flow` waits for the host's answer.
+"""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from forge.config.diagnostics import printable
+from forge.prompt.cut import ContextEntry
+
+T = TypeVar("T")
+Level = Literal["info", "warning", "error"]
+
+
+class Effect(NamedTuple):
+    kind: str
+    data: Mapping[str, Any]
+
+
+Flow = Generator[Effect, Any, T]
+"""Work that needs answers from the host: it yields an effect and is sent that effect's result."""
+
+
+def finish(flow: Flow[T], perform: Callable[[Effect], Any] = lambda effect: None) -> T:
+    """Run a flow to its end. By default no host answers, and every effect gives None."""
+    try:
+        answer = None
+        while True:
+            answer = perform(flow.send(answer))
+    except StopIteration as done:
+        result: T = done.value
+        return result
+
+
+def notify(text: str, level: Level) -> Effect:
+    return Effect("notify", {"text": printable(text), "level": level})
+
+
+def status(text: str | None) -> Effect:
+    return Effect("status", {"text": text and printable(text)})
+
+
+def export(variables: Mapping[str, str | None]) -> Effect:
+    """Set the environment of the host's children. None removes a variable."""
+    return Effect("export", {"variables": variables})
+
+
+def store(kind: str, data: Mapping[str, Any]) -> Effect:
+    return Effect("store", {"type": kind, "data": data})
+
+
+def remember(name: str, value: object) -> Effect:
+    return Effect("remember", {"name": name, "value": value})
+
+
+def set_tools(names: Sequence[str]) -> Effect:
+    return Effect("set_tools", {"names": names})
+
+
+def register_tool(definition: Mapping[str, Any]) -> Effect:
+    return Effect("register_tool", {"definition": definition})
+
+
+def select(title: str, options: Sequence[str]) -> Flow[str | None]:
+    """None unless a person chose one of the options."""
+    answer = yield Effect("select", {"title": title, "options": list(options)})
+    return answer if answer in options else None
+
+
+def selecting(ask: Callable[[str, list[str]], str | None] | None) -> Callable[[Effect], str | None]:
+    """For `finish`: a host that can do nothing but put a question to `ask`."""
+    return lambda effect: ask(effect.data["title"], effect.data["options"]) if ask and effect.kind == "select" else None
+
+
+class ModelChoice(NamedTuple):
+    model: str
+    thinking: str
+
+
+def set_model(wanted: ModelChoice) -> Flow[ModelChoice | None]:
+    """What the host has switched to, or None if it changed nothing."""
+    reached = yield Effect("set_model", wanted._asdict())
+    return ModelChoice(**reached) if reached else None
+
+
+class Spent(NamedTuple):
+    turn: int
+    nested: bool
+    cached_tokens: int
+    input_tokens: int
+    """Cached or not."""
+
+
+class Usage(NamedTuple):
+    turn: int
+    requests: list[Spent]
+    tokens: int | None
+    window: int
+
+
+def _spent(request: Mapping[str, Any]) -> Spent:
+    cached, *others = (request["usage"].get(name, 0) for name in ("cacheRead", "cacheWrite", "input"))
+    return Spent(request["turn"], request["nested"], cached, cached + sum(others))
+
+
+def usage() -> Flow[Usage | None]:
+    facts = yield Effect("usage", {})
+    return (
+        Usage(facts["turn"], list(map(_spent, facts["requests"])), facts["tokens"], facts["window"]) if facts else None
+    )
+
+
+class Context(NamedTuple):
+    entries: list[ContextEntry]
+    host_threshold: int | None
+    """Where the host compacts by itself, if it does."""
+
+
+def context() -> Flow[Context]:
+    answer = yield Effect("context_entries", {})
+    return Context([ContextEntry(*entry) for entry in answer["entries"]], answer["hostThreshold"])
+
+
+class ModelReply(NamedTuple):
+    text: str
+    usage: Mapping[str, Any] | None
+    error: str | None
+    aborted: bool
+    called_tool: bool
+    truncated: bool
+
+
+def _ask_model(effect: Effect) -> Flow[ModelReply]:
+    reply = yield effect
+    flags = (bool(reply.get(name)) for name in ("aborted", "calledTool", "truncated"))
+    return ModelReply(reply.get("text", ""), reply.get("usage"), reply.get("error"), *flags)
+
+
+def summarise(first_kept: str) -> Flow[ModelReply]:
+    """The host's own summary of everything before an entry."""
+    return _ask_model(Effect("summarise", {"firstKept": first_kept}))
+
+
+def continue_with(text: str) -> Flow[ModelReply]:
+    """The reply to the conversation's own request plus one message. Neither is stored."""
+    return _ask_model(Effect("continue_with", {"text": text}))
