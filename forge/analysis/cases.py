@@ -8,7 +8,6 @@ from forge.config.validation import Validator
 from forge.engine import Forge
 from forge.policy.decision import Decision, ToolCall
 from forge.policy.toolset import ToolInfo, source_key
-from forge.session import activations
 from forge.session.host import stock_tools
 
 _CASE_KEYS = ("tool", "input", "capabilities", "registered", "baseline")
@@ -35,17 +34,13 @@ def assuming_registered(case: Case) -> Case:
 
 def arrange(forge: Forge, case: Case) -> None:
     """Put the session in the state that the case describes."""
-    session = forge.session
-    if case.registered is None:
-        session.host.tools = stock_tools()
-    else:
-        session.host.tools = {
-            tool.name: ToolInfo(tool.name, source_key(tool.source), tool.exposure or "direct")
-            for tool in case.registered
-        }
-    session.host.script_models_off = True
-    session.host.active, session.baseline = case.baseline, None
-    session.activations = activations.for_case(session, case.capabilities)
+    registered = {
+        tool.name: ToolInfo(tool.name, source_key(tool.source), tool.exposure or "direct")
+        for tool in case.registered or ()
+    }
+    forge.assume_tools(stock_tools() if case.registered is None else registered, case.baseline)
+    forge.update_host(script_models_off=True)
+    forge.assume_capabilities(case.capabilities)
     forge.sync()
     forge.take_effects()
 
@@ -53,4 +48,4 @@ def arrange(forge: Forge, case: Case) -> None:
 def decide(forge: Forge, case: Case) -> Outcome:
     arrange(forge, case)
     call = ToolCall(case.tool, case.input)
-    return Outcome(call, forge.tool_call(call), list(forge.session.host.active))
+    return Outcome(call, forge.tool_call(call), list(forge.host.active))

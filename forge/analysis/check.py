@@ -25,7 +25,7 @@ def _document(library: Library, selector: str) -> Document:
 def check_files(forge: Forge, library: Library, selectors: Sequence[str]) -> list[Diagnostic]:
     """The named files and the policies, or every file if none is named."""
     session = forge.session
-    found = [error(None, session.plugin_failure)] if session.plugin_failure else []
+    found = [error(None, session.process.plugin_failure)] if session.process.plugin_failure else []
     if not selectors:
         return found + review_all(session, library)
     for selector in selectors:

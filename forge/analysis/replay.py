@@ -14,7 +14,7 @@ _UNRECORDED = Decision("ask", "Pi did not record its arguments, so the rules can
 
 
 def _open_where_it_ran(selector: str, file: SessionFile) -> Forge:
-    here = Forge.open(selector).session
+    here = Forge.open(selector)
     same_project = Path(file.cwd).resolve().is_relative_to(here.layout.root)
     exact = here.preset.source.path if here.preset else selector
     return Forge.open(exact, file.cwd, root=str(here.layout.root) if same_project else None)
@@ -22,7 +22,7 @@ def _open_where_it_ran(selector: str, file: SessionFile) -> Forge:
 
 def _follow(forge: Forge, entry: CustomEntry, enabled: dict[str, str | ToolChanges]) -> None:
     """A recorded binding counts only if the preset on trial offers it too."""
-    offers = forge.session.preset.offers if forge.session.preset else {}
+    offers = forge.preset.offers if forge.preset else {}
     match entry:
         case CustomEntry(entries.CAPABILITY, {"event": "disable", "id": str(ended)}):
             enabled.pop(ended, None)

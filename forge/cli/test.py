@@ -35,7 +35,7 @@ class Result(NamedTuple):
 
 def _results(selector: str, pi: Pi | None, approve: bool) -> Iterator[Result]:
     forge = Forge.open(selector)
-    cases = forge.session.preset.model.tests if forge.session.preset else ()
+    cases = forge.preset.model.tests if forge.preset else ()
     with rehearsal(pi, selector, approve=approve) if pi and cases else nullcontext() as live:
         for number, case in enumerate(cases):
             name = case.name or f"{case.tool} {one_line(json.dumps(case.input, ensure_ascii=False))}"

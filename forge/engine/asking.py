@@ -8,7 +8,7 @@ from dataclasses import replace
 from forge.config.diagnostics import one_line, printable
 from forge.config.models import Verdict
 from forge.policy.decision import Decision, ToolCall
-from forge.session import effects
+from forge.session import effects, selection
 from forge.session.effects import Flow
 from forge.session.state import Session
 
@@ -36,7 +36,7 @@ def settle(session: Session, call: ToolCall, decision: Decision, judge: Callable
     def outcome(verdict: Verdict, what: str) -> Decision:
         return replace(decision, verdict=verdict, reason=f"{what}: {decision.reason}", remedy="")
 
-    if _fingerprint(call) in session.approved:
+    if _fingerprint(call) in session.selection.approved:
         return outcome("allow", "approved for this session")
     if not session.host.can_ask:
         return outcome("deny", "it needs a person's approval, and nobody is there to ask")
@@ -47,5 +47,5 @@ def settle(session: Session, call: ToolCall, decision: Decision, judge: Callable
     if (current := judge()).verdict == "deny":
         return current
     if answer == FOR_SESSION:
-        session.approved.add(_fingerprint(call))
+        selection.approve(session, _fingerprint(call))
     return outcome("allow", "approved by the user")

@@ -2,32 +2,35 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import pluggy
 
 from forge.config.diagnostics import ForgeError
-from forge.config.layout import find_layout
-from forge.engine import asking
+from forge.config.layout import Layout, find_layout
+from forge.config.models import ToolChanges
+from forge.config.presets import LoadedPreset
+from forge.engine import asking, commands, judging, publish
 from forge.hookspecs import Hooks
-from forge.plugins import built_in_plugins
+from forge.plugins import built_in_plugins, capability_tool, gate
 from forge.policy import causes
-from forge.policy.causes import Cause
-from forge.policy.decision import Decision, ToolCall, strictest
+from forge.policy.decision import Decision, ToolCall
 from forge.policy.disk import Disk
-from forge.prompt.messages import Request
-from forge.session import baseline, effects, lifecycle, selection
+from forge.policy.toolset import ToolInfo
+from forge.prompt.messages import Message, Request
+from forge.session import activations, baseline, effects, lifecycle, selection
 from forge.session.effects import Effect, Flow, finish
 from forge.session.entries import Entry
 from forge.session.host import Host
-from forge.session.state import Choice, Session
+from forge.session.state import Choice, Process, Session
 
 UNOPPOSED = Decision("allow", "nothing forbids it")
 
 
 class Forge:
+    """docs/plugins.md lists the methods that are public. The rest serve Forge's own hosts."""
+
     def __init__(
         self,
         cwd: str | os.PathLike[str] = ".",
@@ -38,11 +41,13 @@ class Forge:
         root: str | None = None,
         audit: bool = False,
         cache: Path | None = None,
+        removed: Sequence[str] = (),
     ) -> None:
         self._manager = pluggy.PluginManager("forge")
         self._manager.add_hookspecs(Hooks)
-        self.session = Session(find_layout(cwd, root, cache), host or Host(), self._manager.hook, disk or Disk())
-        self.session.plugin_failure = self._register(plugins, audit)
+        host = host or Host()
+        process = Process(self._register(plugins, audit), removed, host.has("context_with_system"))
+        self.session = Session(find_layout(cwd, root, cache), host, self._manager.hook, disk or Disk(), process)
 
     @classmethod
     def open(cls, preset: str | None = None, cwd: str | os.PathLike[str] = ".", **options: Any) -> Self:
@@ -71,13 +76,24 @@ class Forge:
         """Why nothing may run, if that is so."""
         return self.session.problem
 
+    @property
+    def preset(self) -> LoadedPreset | None:
+        return self.session.preset
+
+    @property
+    def layout(self) -> Layout:
+        return self.session.layout
+
+    @property
+    def host(self) -> Host:
+        return self.session.host
+
     def require_ready(self) -> None:
         if self.problem:
             raise ForgeError(self.problem)
 
     def take_effects(self) -> list[Effect]:
-        effects, self.session.effects = self.session.effects, []
-        return effects
+        return self.session.take_effects()
 
     def start(
         self,
@@ -117,28 +133,11 @@ class Forge:
 
     def judge(self, call: ToolCall) -> Decision | None:
         """As `tool_call`, but None if no plugin had anything to say."""
-        if self.problem:
-            return Decision.of(Cause(causes.TOOL, "deny", call.tool, detail=self.problem))
-        # Not through pluggy's own call, in which a wrapper could overrule the other plugins.
-        answers = [self._answer(plugin, call) for plugin in reversed(self._manager.hook.tool_call.get_hookimpls())]
-        return strictest(answer for answer in answers if answer is not None)
-
-    def _answer(self, plugin: pluggy.HookImpl, call: ToolCall) -> Decision | None:
-        arguments, name = {"session": self.session, "call": call}, plugin.function.__module__
-        try:
-            answer = plugin.function(*(arguments[wanted] for wanted in plugin.argnames))
-            if not (answer is None or isinstance(answer, Decision)):
-                raise TypeError(f"it returned {type(answer).__name__}, not a Decision")
-        except (Exception, SystemExit) as problem:
-            answer = Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Mend or uninstall it.")
-        if answer is None or answer.verdict == "allow" or answer.causes:
-            return answer
-        cause = Cause(causes.PLUGIN, answer.verdict, name, answer.rule, detail=answer.reason, remedy=answer.remedy)
-        return replace(answer, causes=(cause,))
+        return judging.judge(self.session, call)
 
     def gate(self, call: ToolCall, ask: Callable[[str, list[str]], str | None] | None = None) -> Decision:
         """The final allow or deny on a live call. `ask` gets a question and its answers, and picks one."""
-        self.session.host.can_ask = ask is not None
+        self.update_host(can_ask=ask is not None)
         flow = self.resolve(call, self.tool_call(call))
         return finish(flow, effects.selecting(ask))
 
@@ -163,3 +162,74 @@ class Forge:
         if decision.verdict == "deny":
             text += " " + (decision.remedy or "Do not work around this; go on without it, or tell the user.")
         return text
+
+    def update_host(self, **facts: Any) -> None:
+        """Takes `Host`'s fields."""
+        lifecycle.update_host(self.session, facts)
+
+    def assume_tools(self, registered: Mapping[str, ToolInfo], active: Sequence[str]) -> None:
+        baseline.assume(self.session, registered, active)
+
+    def assume_capabilities(self, wanted: Sequence[str | ToolChanges]) -> None:
+        activations.assume(self.session, wanted)
+
+    def notify(self, text: str, level: effects.Level = "info") -> None:
+        self.session.notify(text, level)
+
+    def publish(self) -> None:
+        """Bring the status bar and the children's environment up to date."""
+        publish.publish(self.session)
+
+    def subscriptions(self) -> list[str]:
+        return sorted({name for names in self.session.hooks.subscriptions(session=self.session) for name in names})
+
+    def retry(self) -> Flow[None]:
+        return lifecycle.retry(self.session)
+
+    def navigate(self, entries: Sequence[Entry]) -> None:
+        lifecycle.navigate(self.session, entries)
+        self.sync()
+
+    @property
+    def owns_prompt(self) -> bool:
+        """Whether a request's system text is Forge's to set."""
+        return bool(self.preset or self.session.changes) and self.session.process.compiles
+
+    def request_unseen(self) -> None:
+        """A request is going out that the host never offered for editing."""
+        self.require_ready()
+        lifecycle.stop_compiling(self.session)
+
+    def message_end(self, message: Message) -> Message:
+        messages = [message]
+        self.session.hooks.message_end(session=self.session, messages=messages)
+        return messages[0]
+
+    def turn_end(self, tokens: int | None) -> Flow[Mapping[str, Any] | None]:
+        """A compaction entry, if one is due."""
+        flow = self.session.hooks.turn_end(session=self.session, tokens=tokens) if tokens and not self.problem else None
+        return (yield from flow) if flow else None
+
+    def provider_request(self, payload: Any) -> None:
+        self.session.hooks.provider_request(session=self.session, payload=payload)
+
+    def run_control_tool(self, arguments: Mapping[str, Any]) -> str:
+        self.require_ready()
+        text = capability_tool.execute(self.session, arguments)
+        self.sync()
+        return text
+
+    def forbidden_tools(self) -> list[str]:
+        return gate.forbidden_tools(self.session)
+
+    def command(self, family: str, text: str) -> Flow[str]:
+        return commands.run_command(self.session, family, text)
+
+    def completions(self, family: str, prefix: str) -> list[str]:
+        return commands.completions(self.session, family, prefix)
+
+    def shut_down(self) -> bool:
+        """Gives the host its tools back. Returns whether it must have none until the next Forge has started."""
+        guarded = bool(self.problem or self.session.restricted)
+        baseline.release(self.session)
+        return guarded

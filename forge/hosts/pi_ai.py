@@ -80,12 +80,12 @@ class _Adapter:
                 _LOG.log(logging.getLevelNamesMapping()[data["level"].upper()], "%s", data["text"])
 
     def on_event(self, event: Any, signal: Any) -> None:
-        host, state = self._forge.session.host, self._agent.state
+        host, state = self._forge.host, self._agent.state
         if event.type == "agent_start":
-            host.model = f"{state.model.provider}/{state.model.id}"
+            self._forge.update_host(model=f"{state.model.provider}/{state.model.id}")
             if set(host.tools) != {tool.name for tool in state.tools}:
-                host.tools = {tool.name: ToolInfo(tool.name) for tool in state.tools}
-                host.active, self._forge.session.baseline = tuple(host.tools), None
+                tools = {tool.name: ToolInfo(tool.name) for tool in state.tools}
+                self._forge.assume_tools(tools, tuple(tools))
         elif event.type == "agent_end":
             self._forge.agent_settled()
         self._log_notices()
@@ -118,7 +118,7 @@ class _Adapter:
     async def run_control_tool(
         self, tool_call_id: str, params: Any, signal: Any = None, on_update: Any = None
     ) -> AgentToolResult:
-        return AgentToolResult([TextContent(capability_tool.execute(self._forge.session, params))])
+        return AgentToolResult([TextContent(self._forge.run_control_tool(params))])
 
 
 def attach_to_pi_agent(agent: Agent, forge: Forge, ask: Callable[[str, list[str]], str | None] | None = None) -> None:
@@ -128,7 +128,7 @@ def attach_to_pi_agent(agent: Agent, forge: Forge, ask: Callable[[str, list[str]
     agent.before_tool_call = adapter.before_tool_call
     agent.after_tool_call = adapter.after_tool_call
     agent.subscribe(adapter.on_event)
-    preset = forge.session.preset
+    preset = forge.preset
     if preset and any(offer.binding.model_callable for offer in preset.offers.values()):
         definition: dict[str, Any] = {k: capability_tool.DEFINITION[k] for k in ("name", "description", "parameters")}
         agent.state.tools = [*agent.state.tools, AgentTool(**definition, execute=adapter.run_control_tool)]

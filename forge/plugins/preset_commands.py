@@ -62,7 +62,7 @@ def _named_or_active(session: Session, selector: str | None) -> str:
 
 
 def _preview(session: Session, selector: str | None = None) -> str:
-    if not session.compiles:
+    if not session.process.compiles:
         raise ForgeError(f"Pi {session.host.version} cannot apply a preset's text.")
     if selector is None and session.preset:
         preset, tools = session.preset, session.selected_tools

@@ -10,7 +10,7 @@ from forge.config.library import PROFILES, Library
 from forge.config.models import ID_PATTERN
 from forge.hookspecs import Command, hookimpl
 from forge.plugins.preset_commands import switch
-from forge.session import entries, profiles, review, selection
+from forge.session import profiles, review, selection
 from forge.session.effects import Flow
 from forge.session.state import Choice, Session
 
@@ -43,8 +43,7 @@ def _status(session: Session) -> str:
 
 
 def _forget(session: Session) -> str:
-    session.profile = None
-    session.store(entries.PROFILE, profile=None)
+    profiles.forget(session)
     return "The profile is forgotten. The model, thinking level and preset stay."
 
 

@@ -39,7 +39,7 @@ def _report(session: Session) -> str:
             "pi": session.host.version,
             "preset": session.preset.source.path if session.preset else None,
             "problem": session.problem,
-            "compiles": session.compiles,
+            "compiles": session.process.compiles,
             "registered": list(session.host.tools),
             "active": list(session.host.active),
         }

@@ -1,6 +1,7 @@
 """Compiles the preset onto every request."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +15,7 @@ from forge.prompt.lint import lint
 from forge.prompt.messages import Message, Request
 from forge.prompt.projection import project
 from forge.prompt.regex import Rewriter
+from forge.session import lifecycle
 from forge.session.state import Run, Session
 
 HOST_PROMPT = "[Pi's own system prompt]"
@@ -40,22 +42,23 @@ def _compiler(session: Session, preset: LoadedPreset, run: Run, tools: Sequence[
 
 def _fix_layout(session: Session, run: Run, request: Request) -> dict[str, Any]:
     """The history is filtered as it was at the run's start, so that later requests extend the first."""
-    if run.layout is None or run.layout["compactedAt"] != request.compacted_at:
-        run.layout = {
-            "compactedAt": request.compacted_at,
-            "messages": max((m.position + 1 for m in request.messages if m.position is not None), default=0),
-            "tools": session.selected_tools,
-            "said": request.last_user_message or (run.layout or {}).get("said", ""),
-        }
-        session.remember("run", vars(run))
-    return run.layout
+    if run.layout is not None and run.layout["compactedAt"] == request.compacted_at:
+        return run.layout
+    layout = {
+        "compactedAt": request.compacted_at,
+        "messages": max((m.position + 1 for m in request.messages if m.position is not None), default=0),
+        "tools": session.selected_tools,
+        "said": request.last_user_message or (run.layout or {}).get("said", ""),
+    }
+    lifecycle.update_run(session, replace(run, layout=layout))
+    return layout
 
 
 def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request, layout: dict[str, Any]) -> None:
     said = layout["said"] if run.prompt is None else run.prompt
     text = session.derive(
         "system text",
-        (preset, run, layout, session.tools, session.host.active, session.host.prompt, session.host.model),
+        (preset, layout, session.tools, session.host.active, session.host.prompt, session.host.model),
         lambda: _compiler(session, preset, run, session.selected_tools, said).system_text(),
     )
     rewriter = _rewriter(session)
@@ -83,7 +86,7 @@ def preview(session: Session, preset: LoadedPreset, tools: Sequence[str]) -> lis
 
 @hookimpl
 def context_with_system(session: Session, request: Request) -> None:
-    if session.preset and session.run and session.compiles:
+    if session.preset and session.run and session.process.compiles:
         _compile(session, session.preset, session.run, request, _fix_layout(session, session.run, request))
     elif session.changes:
         # Pi would drop every other system message for a forced prompt, capability updates included.

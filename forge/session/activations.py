@@ -11,7 +11,7 @@ from forge.config.models import Capability, ToolChanges
 from forge.config.presets import Offer
 from forge.policy.toolset import CONTROL_TOOL
 from forge.session import entries
-from forge.session.state import Activation, Change, Session, Setup
+from forge.session.state import Activation, Capabilities, Change, Session, Setup
 
 
 def freeze(name: str, capability: Capability, **origin: Any) -> Activation:
@@ -38,10 +38,10 @@ def from_file(session: Session, selector: str) -> Activation:
     return freeze(document.id, document.valid(), source=document.key)
 
 
-def for_case(session: Session, wanted: Sequence[str | ToolChanges]) -> tuple[Activation, ...]:
-    """The activations that a test case names: bindings, other capabilities, or bare tool changes."""
+def assume(session: Session, wanted: Sequence[str | ToolChanges]) -> None:
+    """Have just these on, unchecked and unrecorded, as a test case names them: bindings, files or tool changes."""
     offers = session.preset.offers if session.preset else {}
-    return tuple(
+    active = tuple(
         freeze("inline", Capability(tools=entry))
         if isinstance(entry, ToolChanges)
         else from_offer(session, offers[entry])
@@ -49,6 +49,7 @@ def for_case(session: Session, wanted: Sequence[str | ToolChanges]) -> tuple[Act
         else from_file(session, entry)
         for entry in wanted
     )
+    session.capabilities = session.capabilities._replace(active=active)
 
 
 def find_offer(session: Session, binding: str) -> Offer:
@@ -128,7 +129,7 @@ def end_foreign(session: Session) -> None:
 
 
 def replay(session: Session, branch: Sequence[entries.Entry]) -> None:
-    session.forget_capabilities()
+    session.capabilities = Capabilities()
     for record in entries.of_type(branch, entries.CAPABILITY):
         if record["event"] == "enable":
             _apply(session, Change(record["at"], Activation(**record["activation"]), True))
@@ -139,8 +140,8 @@ def replay(session: Session, branch: Sequence[entries.Entry]) -> None:
 
 def _apply(session: Session, change: Change) -> None:
     others = tuple(active for active in session.activations if active.id != change.activation.id)
-    session.activations = (*others, change.activation) if change.started else others
-    session.changes.append(change)
+    active = (*others, change.activation) if change.started else others
+    session.capabilities = Capabilities(active, (*session.changes, change))
 
 
 def _record(session: Session, activation: Activation, *, started: bool) -> None:

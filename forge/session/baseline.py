@@ -7,9 +7,9 @@ is restored when Forge has nothing left to enforce. What Forge itself turns on n
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from forge.policy.toolset import CONTROL_TOOL
+from forge.policy.toolset import CONTROL_TOOL, ToolInfo
 from forge.session import effects, entries
-from forge.session.state import Session
+from forge.session.state import Session, ToolRecord
 
 
 def _manages_tools(session: Session) -> bool:
@@ -17,7 +17,7 @@ def _manages_tools(session: Session) -> bool:
     return bool(
         session.tools.gate_on
         or session.activations
-        or session.inherited_removals
+        or session.process.inherited_removals
         or (preset and preset.offers)
         or any(loaded.model.tools.initial is not None for loaded in session.setup.presets)
         or any(policy.tools.deny for policy in session.setup.policies)
@@ -37,7 +37,7 @@ def _apply(session: Session, names: Sequence[str]) -> None:
 
 
 def saved(session: Session) -> dict[str, Any] | None:
-    return None if session.baseline is None else {"baseline": session.baseline, "applied": session.applied}
+    return None if session.baseline is None else session.tool_record._asdict()
 
 
 def _remember(session: Session) -> None:
@@ -54,29 +54,34 @@ def sync(session: Session) -> None:
             _remember(session)
         return
     current = [name for name in session.host.active if name in session.host.tools]
-    before = (session.baseline, session.applied)
-    if session.baseline is None:
-        session.baseline = tuple(current)
-    elif (baseline := _reconciled(session.baseline, session.applied, current)) != session.baseline:
-        session.baseline = baseline
-    session.applied = tuple(session.tools.active(current))
-    _apply(session, session.applied)
-    if (session.baseline, session.applied) != before:
-        session.store(entries.TOOLS, baseline=session.baseline, applied=session.applied)
+    before = session.tool_record
+    baseline = tuple(current) if before.baseline is None else _reconciled(before.baseline, before.applied, current)
+    if baseline != before.baseline:
+        session.tool_record = before._replace(baseline=baseline)
+    session.tool_record = session.tool_record._replace(applied=tuple(session.tools.active(current)))
+    _apply(session, session.tool_record.applied)
+    if session.tool_record != before:
+        session.store(entries.TOOLS, **session.tool_record._asdict())
         _remember(session)
 
 
 def release(session: Session) -> None:
     """Give Pi back the tools that it would have without Forge."""
     if session.baseline is not None:
-        names = _reconciled(session.baseline, session.applied, session.host.active)
+        names = _reconciled(session.baseline, session.tool_record.applied, session.host.active)
         _apply(session, [name for name in names if name in session.host.tools])
-        session.baseline, session.applied = None, ()
+        session.tool_record = ToolRecord()
+
+
+def assume(session: Session, registered: Mapping[str, ToolInfo], active: Sequence[str]) -> None:
+    """Start afresh from these tools, whatever the host had before."""
+    session.host.tools, session.host.active = registered, active
+    session.tool_record = ToolRecord()
 
 
 def recover(session: Session, remembered: Mapping[str, Any] | None) -> None:
     if remembered:
-        session.baseline, session.applied = tuple(remembered["baseline"]), tuple(remembered["applied"])
+        session.tool_record = ToolRecord(tuple(remembered["baseline"]), tuple(remembered["applied"]))
 
 
 def adopt(session: Session, branch: Sequence[entries.Entry], remembered: Mapping[str, Any] | None) -> None:
@@ -87,9 +92,9 @@ def adopt(session: Session, branch: Sequence[entries.Entry], remembered: Mapping
     released = (entries.latest(branch, entries.TOOLS) or {"baseline": ()})["baseline"] is None
     # Pi's list follows the transcript, which may predate the release, so only then is it mended.
     if not records or (released and set(session.host.active) not in [set(r["applied"]) for r in records]):
-        session.baseline, session.applied = None, ()
+        session.tool_record = ToolRecord()
     else:
         ours = {CONTROL_TOOL, *(name for record in records for name in (*record["baseline"], *record["applied"]))}
-        session.baseline = (*records[-1]["baseline"], *(name for name in session.host.active if name not in ours))
-        session.applied = tuple(session.host.active)
+        baseline = (*records[-1]["baseline"], *(name for name in session.host.active if name not in ours))
+        session.tool_record = ToolRecord(baseline, tuple(session.host.active))
     _remember(session)

@@ -9,7 +9,7 @@ from forge.config.library import KINDS, Library
 from forge.config.snapshot import Snapshot
 from forge.session import activations, baseline, entries, profiles, selection
 from forge.session.effects import Flow
-from forge.session.state import Choice, Run, Session
+from forge.session.state import Branch, Choice, Run, Session
 
 
 def activate(session: Session, choice: Choice, snapshot: Snapshot | None = None) -> Flow[None]:
@@ -70,7 +70,7 @@ def start(
     except (ForgeError, KeyError, TypeError) as problem:
         cause = problem if isinstance(problem, ForgeError) else "This session's Forge entries are damaged."
         selection.halt(session, choice, ForgeError(cause))
-        session.awaits_choice = True
+        session.selection = session.selection._replace(awaits_choice=True)
         return
     if reason == "recover" and memory.get("run"):
         session.run = Run(**memory["run"])
@@ -90,9 +90,9 @@ def take_branch(
     recovering: bool = False,
 ) -> None:
     stored = entries.latest(branch, entries.PRESET)
-    session.stored_choice = Choice(stored["preset"], stored["overlay"]) if stored else None
+    choice = Choice(stored["preset"], stored["overlay"]) if stored else None
     profile = entries.latest(branch, entries.PROFILE)
-    session.profile = profile if profile and profile["profile"] else None
+    session.branch = Branch(choice, profile if profile and profile["profile"] else None)
     activations.replay(session, branch)
     if recovering:
         baseline.recover(session, tools)
@@ -109,12 +109,35 @@ def navigate(session: Session, branch: Sequence[entries.Entry]) -> None:
     end_run(session)
 
 
-def begin_run(session: Session, prompt: str | None) -> Run:
+def retry(session: Session) -> Flow[None]:
+    """Read the files again, if mending them is all that a stopped session needs."""
+    if session.selection.failure and not session.selection.awaits_choice:
+        yield from activate(session, session.setup.choice)
+
+
+def update_host(session: Session, facts: Mapping[str, Any]) -> None:
+    for name, value in facts.items():
+        setattr(session.host, name, value)
+
+
+def stop_compiling(session: Session) -> None:
+    if session.process.compiles:
+        session.process = session.process._replace(compiles=False)
+        session.warn_once(
+            f"Pi {session.host.version} does not let Forge edit requests: tool policy is enforced, "
+            "but a preset's text is not sent. See `forge hosts`."
+        )
+
+
+def begin_run(session: Session, prompt: str | None) -> None:
     if session.run:
         end_run(session)
-    session.run = Run(prompt=prompt)
-    session.remember("run", vars(session.run))
-    return session.run
+    update_run(session, Run(prompt=prompt))
+
+
+def update_run(session: Session, run: Run) -> None:
+    session.run = run
+    session.remember("run", vars(run))
 
 
 def end_run(session: Session) -> None:

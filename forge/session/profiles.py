@@ -18,11 +18,17 @@ def switch_model(session: Session, document: Document, setup: Setup) -> Flow[Non
     wanted = effects.ModelChoice(model_of(profile), profile.thinking_level)
     reached = yield from effects.set_model(wanted)
     if reached == wanted:
-        session.profile = {"profile": document.key, "preset": setup.choice.preset, **wanted._asdict()}
-        session.store(entries.PROFILE, **session.profile)
+        applied = {"profile": document.key, "preset": setup.choice.preset, **wanted._asdict()}
+        session.branch = session.branch._replace(profile=applied)
+        session.store(entries.PROFILE, **applied)
         return
     if reached:
         yield from effects.set_model(before)
         message = f"{wanted.model} does not offer the thinking level {profile.thinking_level}."
         raise ConfigError(error(profile.at("thinking_level"), message))
     raise ConfigError(error(profile.at("model"), f"Pi does not know {wanted.model} or has no credentials for it."))
+
+
+def forget(session: Session) -> None:
+    session.branch = session.branch._replace(profile=None)
+    session.store(entries.PROFILE, profile=None)

@@ -10,7 +10,7 @@ from forge.config.library import PRESETS, Library
 from forge.config.presets import LoadedPreset, load_preset
 from forge.policy.rulebook import Rulebook
 from forge.session import activations, entries
-from forge.session.state import Choice, Session, Setup
+from forge.session.state import Choice, Selection, Session, Setup
 
 NONE = "none"
 
@@ -84,8 +84,7 @@ def automatic(session: Session, library: Library) -> tuple[Choice, Document | No
 
 
 def commit(session: Session, setup: Setup) -> None:
-    session.setup, session.setup_failure, session.awaits_choice = setup, None, False
-    session.approved.clear()
+    session.selection = Selection(setup)
     activations.end_foreign(session)
     store_choice(session)
     _remember(session, setup.library.snapshot.save())
@@ -99,8 +98,8 @@ def _project_files(setup: Setup) -> dict[str, str]:
 
 def store_choice(session: Session) -> None:
     choice = session.setup.choice
-    if choice.preset is not None and choice != session.stored_choice:
-        session.stored_choice = choice
+    if choice.preset is not None and choice != session.branch.choice:
+        session.branch = session.branch._replace(choice=choice)
         session.store(entries.PRESET, **choice._asdict(), paths=_project_files(session.setup))
 
 
@@ -113,12 +112,16 @@ def _remember(session: Session, files: dict[str, Any] | None, refusal: str | Non
 
 def halt(session: Session, choice: Choice, problem: ForgeError, *, refusal: bool = False) -> None:
     """Keep the choice that failed, so that mending its file is enough to go on. A `refusal` needs a new choice."""
-    session.setup, session.awaits_choice = Setup.empty(choice, session.layout, session.disk), refusal
-    session.setup_failure = str(problem)
+    failure = str(problem)
     if session.host.session_id:
         way_out = "" if isinstance(problem, PolicyError) else " To go on without a preset, type /preset use none."
-        session.setup_failure += f"\nForge sends no request and runs no tool until this is mended.{way_out}"
+        failure += f"\nForge sends no request and runs no tool until this is mended.{way_out}"
+    session.selection = Selection(Setup.empty(choice, session.layout, session.disk), failure, refusal)
     _remember(session, None, str(problem) if refusal else None)
+
+
+def approve(session: Session, fingerprint: str) -> None:
+    session.selection = session.selection._replace(approved=session.selection.approved | {fingerprint})
 
 
 def announce(session: Session, action: str) -> None:
@@ -126,7 +129,7 @@ def announce(session: Session, action: str) -> None:
 
 
 def prepare_switch(session: Session, choice: Choice) -> Setup:
-    if choice.preset != NONE and not session.compiles:
+    if choice.preset != NONE and not session.process.compiles:
         raise ForgeError(f"Pi {session.host.version} cannot apply a preset's text, so none can be chosen here.")
     setup = prepare(session, choice, Library(session.layout))
     activations.check_survivors(session, setup)

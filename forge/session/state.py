@@ -1,4 +1,8 @@
-"""The session object that plugins read."""
+"""The session object. Anyone may read it; only the modules beside this one change it.
+
+Invariants: a session that was never started, or whose choice failed to load, has a `problem`; approvals end with
+their `Selection`; and each group of state is replaced, never edited, so that `derive` can tell by identity.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -74,7 +78,7 @@ class Change(NamedTuple):
     started: bool
 
 
-@dataclass
+@dataclass(frozen=True)
 class Run:
     """One prompt or wake, until the agent settles."""
 
@@ -84,43 +88,93 @@ class Run:
     """Where the history ended, and the tools, when the preset's messages were laid out."""
 
 
+class Selection(NamedTuple):
+    """Replaced whole when a choice is loaded, or fails to load."""
+
+    setup: Setup
+    failure: str | None = None
+    awaits_choice: bool = False
+    """Whether reading the files again cannot lift the failure, and only a new choice can."""
+    approved: frozenset[str] = frozenset()
+
+
+class Capabilities(NamedTuple):
+    """What is on, and every change on this branch that led there."""
+
+    active: tuple[Activation, ...] = ()
+    changes: tuple[Change, ...] = ()
+
+
+class ToolRecord(NamedTuple):
+    """The tools that would be active without Forge, and those that it made active."""
+
+    baseline: tuple[str, ...] | None = None
+    applied: tuple[str, ...] = ()
+
+
+class Branch(NamedTuple):
+    """What the session's branch last stored."""
+
+    choice: Choice | None = None
+    profile: dict[str, Any] | None = None
+
+
+class Process(NamedTuple):
+    """What holds for as long as this Forge lives."""
+
+    plugin_failure: str | None = None
+    inherited_removals: Sequence[str] = ()
+    compiles: bool = True
+    """Whether the host lets Forge edit requests."""
+
+
 class Session:
-    def __init__(self, layout: Layout, host: Host, hooks: pluggy.HookRelay, disk: Disk) -> None:
+    def __init__(self, layout: Layout, host: Host, hooks: pluggy.HookRelay, disk: Disk, process: Process) -> None:
         self.layout = layout
         self.host = host
         self.hooks = hooks
         self.disk = disk
-        self.setup = Setup.empty(Choice(), layout, disk)
-        self.plugin_failure: str | None = None
-        self.setup_failure: str | None = "Forge has not been started."
-        self.awaits_choice = False
-        """Whether reading the files again cannot lift the failure, and only a new choice can."""
-        self.compiles = host.has("context_with_system")
-        self.activations: tuple[Activation, ...] = ()
-        self.changes: list[Change] = []
-        self.inherited_removals: Sequence[str] = ()
-        self.baseline: tuple[str, ...] | None = None
-        self.applied: tuple[str, ...] = ()
+        self.process = process
+        self.selection = Selection(Setup.empty(Choice(), layout, disk), "Forge has not been started.")
+        self.capabilities = Capabilities()
+        self.tool_record = ToolRecord()
+        self.branch = Branch()
         self.run: Run | None = None
-        self.approved: set[str] = set()
-        self.stored_choice: Choice | None = None
-        self.profile: dict[str, Any] | None = None
-        self.effects: list[Effect] = []
-        self._warned: set[str] = set()
+        self._outbox: list[Effect] = []
         self._derived: dict[object, tuple[tuple[object, ...], Any]] = {}
 
     @property
     def problem(self) -> str | None:
         """While there is one, no request is sent and no tool runs."""
-        return self.plugin_failure or self.setup_failure
+        return self.process.plugin_failure or self.selection.failure
+
+    @property
+    def setup(self) -> Setup:
+        return self.selection.setup
 
     @property
     def preset(self) -> LoadedPreset | None:
         return self.setup.preset
 
     @property
+    def activations(self) -> tuple[Activation, ...]:
+        return self.capabilities.active
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.capabilities.changes
+
+    @property
+    def baseline(self) -> tuple[str, ...] | None:
+        return self.tool_record.baseline
+
+    @property
+    def profile(self) -> dict[str, Any] | None:
+        return self.branch.profile
+
+    @property
     def removals(self) -> list[str]:
-        return [*self.inherited_removals, *(name for active in self.activations for name in active.remove)]
+        return [*self.process.inherited_removals, *(name for active in self.activations for name in active.remove)]
 
     @property
     def tools(self) -> ToolSet:
@@ -145,7 +199,7 @@ class Session:
             self.host.tools,
             [*(self.baseline or ()), *control],
             [name for active in activations for name in active.add],
-            [*self.inherited_removals, *(name for active in activations for name in active.remove)],
+            [*self.process.inherited_removals, *(name for active in activations for name in active.remove)],
             [pattern for policy in setup.policies for pattern in policy.tools.deny],
         )
 
@@ -164,9 +218,6 @@ class Session:
 
         return self.derive("restricted", (self.tools,), work_out)
 
-    def forget_capabilities(self) -> None:
-        self.activations, self.changes = (), []
-
     def derive(self, name: object, inputs: tuple[object, ...], build: Callable[[], T]) -> T:
         """A value that is rebuilt whenever one of its inputs is replaced."""
         known = self._derived.get(name)
@@ -176,15 +227,17 @@ class Session:
         return value
 
     def emit(self, effect: Effect) -> None:
-        self.effects.append(effect)
+        self._outbox.append(effect)
+
+    def take_effects(self) -> list[Effect]:
+        taken, self._outbox = self._outbox, []
+        return taken
 
     def notify(self, text: str, level: effects.Level = "info") -> None:
         self.emit(effects.notify(text, level))
 
     def warn_once(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            self.notify(text, "warning")
+        self.derive(("warning", text), (), lambda: self.notify(text, "warning"))
 
     def store(self, kind: str, /, **data: Any) -> None:
         """Append an entry to the session's branch."""

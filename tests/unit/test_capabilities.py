@@ -5,7 +5,6 @@ from support import verdict
 
 from forge import Forge, ForgeError, Host, Message, Request, ToolCall
 from forge.engine.commands import completions, run_command
-from forge.hosts.pi.publish import publish
 from forge.session.effects import finish
 
 PRESET = """
@@ -166,7 +165,7 @@ def test_a_child_inherits_removals_and_no_root_without_a_preset(work):
     work.write(".pi/forge/capabilities/calm.yaml", "tools: {add: [ls], remove: [bash]}")
     forge = Forge.open()
     run(forge, "/capability enable calm")
-    publish(forge)
+    forge.publish()
     (exported,) = (data["variables"] for kind, data in forge.take_effects() if kind == "export")
     assert (exported["FORGE_PRESET"], exported["FORGE_ROOT"]) == (None, None)
     assert json.loads(exported["FORGE_INHERITED"]) == {"version": 1, "removed": ["bash"], "overlay": None}

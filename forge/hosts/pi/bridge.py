@@ -3,27 +3,30 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from forge.config.bundled import EXTENSION, MATRIX
 from forge.config.cache import cached
 from forge.config.diagnostics import ForgeError, printable
 from forge.config.layout import user_folder
-from forge.engine import UNOPPOSED, Forge, commands
-from forge.hosts.pi import wire
-from forge.hosts.pi.publish import publish
-from forge.hosts.pi.wire import Frame
-from forge.plugins import capability_tool, gate
+from forge.engine import UNOPPOSED, Forge
+from forge.hosts.pi import frames, wire
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.prompt.messages import Message, Request
-from forge.session import activations, baseline, lifecycle, selection
 from forge.session.effects import Flow
 from forge.session.host import Host
+from forge.session.selection import chosen
+from forge.session.state import Choice
 
 
-def _extension_digest() -> str:
+class _Resumption(NamedTuple):
+    flow: Flow[Any]
+    value: object
+
+
+def extension_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(EXTENSION.glob("*.mjs")))).hexdigest()
 
 
@@ -33,185 +36,168 @@ def _features_and_caution(version: str) -> tuple[frozenset[str], str | None]:
     return load_matrix().relied_on(version), load_matrix().caution(version)
 
 
+def _choice(frame: frames.Start, overlay: str | None) -> Choice | None:
+    if (flag := frame.get("flag")) is not None:
+        return chosen(flag)
+    inherited = frame["env"].get("FORGE_PRESET")
+    return chosen(inherited)._replace(overlay=overlay) if inherited else None
+
+
 class Bridge:
     forge: Forge
+    audited = True
 
     def __init__(self) -> None:
         self._outline: list[Message] = []
         self._waiting: dict[int, Flow[Any]] = {}
         self._flow_ids = itertools.count()
-        self._rehearsing = False
+        self._handlers: dict[str, Callable[[Any], object]] = {
+            "start": self._start,
+            "resume": self._resume,
+            "input": self._input,
+            "ready": self._ready,
+            "sync": lambda _: self.forge.sync(),
+            "before_agent_start": self._before_agent_start,
+            "context": self._context,
+            "context_missing": lambda _: self.forge.request_unseen(),
+            "tool_call": self._tool_call,
+            "tool_missed": self._tool_missed,
+            "tool_result": self._tool_result,
+            "run_control_tool": self._run_control_tool,
+            "hidden_tools": lambda _: self.forge.forbidden_tools(),
+            "message_end": self._message_end,
+            "turn_end": self._turn_end,
+            "provider_request": self._provider_request,
+            "settled": lambda _: self.forge.agent_settled(),
+            "tree": self._tree,
+            "command": self._command,
+            "complete": self._complete,
+            "shutdown": lambda _: self.forge.shut_down(),
+        }
 
-    def handle(self, frame: Frame) -> Frame:
-        """The reply holds effects, and one of `result`, `error`, or an effect to `await`."""
+    def handle(self, frame: frames.Frame) -> frames.Reply:
+        reply: frames.Reply
         try:
             if frame["type"] != "start":
-                wire.update_host(self.forge.session.host, frame["host"])
-            if frame["type"] == "resume":
-                reply = self._advance(self._waiting.pop(frame["flow"]), frame.get("value"))
-            else:
-                result = getattr(self, f"_on_{frame['type']}")(frame)
-                reply = self._advance(result, None) if isinstance(result, Generator) else {"result": result}
-            wants = self.forge.session.hooks.subscriptions(session=self.forge.session)
-            reply["wants"] = sorted({name for names in wants for name in names})
+                self.forge.update_host(**wire.read_host(frame["host"]))
+            result = self._handlers[frame["type"]](frame)
+            resumption = _Resumption(result, None) if isinstance(result, Generator) else result
+            reply = self._advance(resumption) if isinstance(resumption, _Resumption) else {"result": result}
+            reply["wants"] = self.forge.subscriptions()
         except ForgeError as problem:
             reply = {"error": printable(str(problem))}
         except (Exception, SystemExit) as problem:
             reply = {"error": printable(f"Forge or one of its plugins failed: {problem!r}. Run `forge doctor`.")}
         if hasattr(self, "forge"):
-            publish(self.forge)
+            self.forge.publish()
             reply["effects"] = self.forge.take_effects()
         return reply
 
-    def _advance(self, flow: Flow[Any], value: Any) -> Frame:
+    def _advance(self, resumption: _Resumption) -> frames.Reply:
         try:
-            effect = flow.send(value)
+            effect = resumption.flow.send(resumption.value)
         except StopIteration as done:
             return {"result": done.value}
-        self._waiting[number := next(self._flow_ids)] = flow
+        self._waiting[number := next(self._flow_ids)] = resumption.flow
         return {"await": effect, "flow": number}
 
-    def _on_start(self, frame: Frame) -> Flow[None]:
-        if frame["digest"] != _extension_digest():
+    def _resume(self, frame: frames.Resume) -> _Resumption:
+        return _Resumption(self._waiting.pop(frame["flow"]), frame.get("value"))
+
+    def _start(self, frame: frames.Start) -> Flow[None]:
+        if frame["digest"] != extension_digest():
             raise ForgeError("Forge has changed since Pi loaded it, and its two halves differ. Restart Pi.")
-        env = frame["env"]
-        inherited = json.loads(env.get("FORGE_INHERITED") or "{}")
+        inherited = json.loads(frame["env"].get("FORGE_INHERITED") or "{}")
         cache, version = user_folder() / "cache", frame["version"]
         features, caution = cached(
             cache, f"Pi {version}", MATRIX.read_text("utf-8"), lambda: _features_and_caution(version)
         )
-        host = Host(version=version, features=features)
-        wire.update_host(host, frame["host"])
-        self._rehearsing = frame["driver"] == "rehearsal"
-        self.forge = Forge(frame["cwd"], host=host, root=env.get("FORGE_ROOT"), audit=not self._rehearsing, cache=cache)
-        self.forge.session.inherited_removals = inherited.get("removed", ())
-        choice = None
-        if frame.get("flag") is not None:
-            choice = selection.chosen(frame["flag"])
-        elif env.get("FORGE_PRESET"):
-            choice = selection.chosen(env["FORGE_PRESET"])._replace(overlay=inherited.get("overlay"))
+        self.forge = Forge(
+            frame["cwd"],
+            host=Host(version=version, features=features, **wire.read_host(frame["host"])),
+            root=frame["env"].get("FORGE_ROOT"),
+            audit=self.audited,
+            cache=cache,
+            removed=inherited.get("removed", ()),
+        )
+        choice = _choice(frame, inherited.get("overlay"))
         yield from self.forge.start(choice, frame["reason"], frame["entries"], frame["memory"])
         if frame["reason"] in ("repeat", "recover"):
             return
         if caution:
-            self.forge.session.notify(caution, "warning")
-        if self.forge.problem and host.can_ask:
-            self.forge.session.notify(self.forge.problem, "error")
+            self.forge.notify(caution, "warning")
+        if self.forge.problem and self.forge.host.can_ask:
+            self.forge.notify(self.forge.problem, "error")
 
-    def _on_input(self, frame: Frame) -> Flow[None]:
-        session = self.forge.session
-        if session.setup_failure and not session.awaits_choice:
-            yield from lifecycle.activate(session, session.setup.choice)
-        self._on_ready(frame)
+    def _input(self, frame: frames.Frame) -> Flow[None]:
+        yield from self.forge.retry()
+        self._ready(frame)
 
-    def _on_ready(self, frame: Frame) -> None:
+    def _ready(self, frame: frames.Frame) -> None:
         self.forge.require_ready()
         self.forge.sync()
 
-    def _on_sync(self, frame: Frame) -> None:
-        self.forge.sync()
-
-    def _on_before_agent_start(self, frame: Frame) -> None:
+    def _before_agent_start(self, frame: frames.Prompt) -> None:
         self.forge.before_agent_start(frame.get("prompt"))
 
-    def _on_context(self, frame: Frame) -> Frame:
+    def _context(self, frame: frames.Context) -> frames.Patch:
         kept = frame["kept"]
         self._outline[kept:] = [wire.read_message(new, kept + index) for index, new in enumerate(frame["added"])]
         request = Request(list(self._outline), frame["said"], frame.get("forced"))
         self.forge.context_with_system(request)
-        session = self.forge.session
-        takes_over = bool(session.preset or session.changes) and session.compiles
-        return {"steps": wire.write_patch(request.messages, self._outline), "takesOver": takes_over}
+        return {"steps": wire.write_patch(request.messages, self._outline), "takesOver": self.forge.owns_prompt}
 
-    def _on_context_missing(self, frame: Frame) -> None:
-        """A request is going out for which Pi never fired context_with_system."""
-        session = self.forge.session
-        self.forge.require_ready()
-        if session.compiles:
-            session.compiles = False
-            session.warn_once(
-                f"Pi {session.host.version} does not let Forge edit requests: tool policy is enforced, "
-                "but a preset's text is not sent. See `forge hosts`."
-            )
-
-    def _on_tool_call(self, frame: Frame) -> Flow[Frame]:
-        call = wire.read_call(frame)
+    def _judge(self, frame: frames.Call) -> tuple[ToolCall, Decision | None]:
+        call, original = wire.read_call(frame), frame.get("original")
         # An earlier extension can show later ones an input other than the one that will run.
-        versions = [call, replace(call, input={**call.input, **frame["original"]})] if frame["original"] else [call]
-        judged = strictest(filter(None, map(self.forge.judge, versions)))
-        decision = judged or UNOPPOSED
-        if not self._rehearsing:
-            decision = yield from self.forge.resolve(call, decision)
-        return self._verdict(call, decision) | {"freeze": judged is not None}
+        versions = [call, replace(call, input={**call.input, **original})] if original else [call]
+        return call, strictest(filter(None, map(self.forge.judge, versions)))
 
-    def _on_tool_missed(self, frame: Frame) -> Flow[Frame | None]:
-        """Pi turned a call away before the gate saw it. If Forge is the cause, the model should hear so."""
-        call = wire.read_call(frame)
-        decision = self.forge.tool_call(call)
-        if self._rehearsing:
-            return self._verdict(call, decision)
-        if decision.verdict != "deny":
-            return None
-        return self._verdict(call, (yield from self.forge.resolve(call, decision)))
-
-    def _verdict(self, call: ToolCall, decision: Decision) -> Frame:
+    def _verdict(self, call: ToolCall, decision: Decision, *, freeze: bool = False) -> frames.Verdict:
         return {
-            "run": decision.verdict == "allow" and not self._rehearsing,
+            "run": decision.verdict == "allow",
             "verdict": decision.verdict,
             "reason": printable(self.forge.describe(call, decision)),
             "cause": decision.reason,
             "rule": decision.rule,
+            "freeze": freeze,
         }
 
-    def _on_run_control_tool(self, frame: Frame) -> str:
-        self.forge.require_ready()
-        text = capability_tool.execute(self.forge.session, frame["input"])
-        self.forge.sync()
-        return text
+    def _tool_call(self, frame: frames.Call) -> Flow[frames.Verdict]:
+        call, judged = self._judge(frame)
+        decision = yield from self.forge.resolve(call, judged or UNOPPOSED)
+        return self._verdict(call, decision, freeze=judged is not None)
 
-    def _on_hidden_tools(self, frame: Frame) -> list[str]:
-        return gate.forbidden_tools(self.forge.session)
+    def _tool_missed(self, frame: frames.Call) -> Flow[frames.Verdict | None]:
+        """Pi turned a call away before the gate saw it. If Forge is the cause, the model should hear so."""
+        call, judged = self._judge(frame)
+        if judged is None or judged.verdict != "deny":
+            return None
+        return self._verdict(call, (yield from self.forge.resolve(call, judged)))
 
-    def _on_tool_result(self, frame: Frame) -> str | None:
+    def _tool_result(self, frame: frames.Result) -> str | None:
         text = self.forge.tool_result(wire.read_call(frame), frame["text"])
         return None if text == frame["text"] else text
 
-    def _on_message_end(self, frame: Frame) -> Frame | None:
+    def _run_control_tool(self, frame: frames.ControlCall) -> str:
+        return self.forge.run_control_tool(frame["input"])
+
+    def _message_end(self, frame: frames.MessageEnd) -> frames.Json | None:
         original = wire.read_message(frame["message"], 0)
-        messages = [original]
-        self.forge.session.hooks.message_end(session=self.forge.session, messages=messages)
-        return None if messages[0] is original else wire.write_edit(messages[0], original)
+        message = self.forge.message_end(original)
+        return None if message is original else wire.write_edit(message, original)
 
-    def _on_turn_end(self, frame: Frame) -> Any:
-        if frame.get("tokens") and not self.forge.problem:
-            return self.forge.session.hooks.turn_end(session=self.forge.session, tokens=frame["tokens"])
-        return None
+    def _turn_end(self, frame: frames.TurnEnd) -> Flow[Mapping[str, Any] | None]:
+        return self.forge.turn_end(frame.get("tokens"))
 
-    def _on_provider_request(self, frame: Frame) -> None:
-        self.forge.session.hooks.provider_request(session=self.forge.session, payload=frame["payload"])
+    def _provider_request(self, frame: frames.ProviderRequest) -> None:
+        self.forge.provider_request(frame["payload"])
 
-    def _on_settled(self, frame: Frame) -> None:
-        self.forge.agent_settled()
+    def _tree(self, frame: frames.Tree) -> None:
+        self.forge.navigate(frame["entries"])
 
-    def _on_tree(self, frame: Frame) -> None:
-        lifecycle.navigate(self.forge.session, frame["entries"])
-        self.forge.sync()
+    def _command(self, frame: frames.Command) -> Flow[None]:
+        self.forge.notify((yield from self.forge.command(frame["name"], frame["text"])))
 
-    def _on_command(self, frame: Frame) -> Flow[None]:
-        session = self.forge.session
-        if self._rehearsing and session.preset and frame["text"].startswith("rehearse "):
-            case = session.preset.model.tests[int(frame["text"].split()[1])]
-            session.activations = activations.for_case(session, case.capabilities)
-            session.notify("Ready.")
-        else:
-            session.notify((yield from commands.run_command(session, frame["name"], frame["text"])))
-
-    def _on_complete(self, frame: Frame) -> list[str]:
-        return commands.completions(self.forge.session, frame["name"], frame["text"])
-
-    def _on_shutdown(self, frame: Frame) -> bool:
-        """Returns whether Pi must be left without tools until the next Forge has started."""
-        session = self.forge.session
-        guarded = bool(self.forge.problem or session.restricted)
-        baseline.release(session)
-        return guarded
+    def _complete(self, frame: frames.Command) -> list[str]:
+        return self.forge.completions(frame["name"], frame["text"])

@@ -23,11 +23,14 @@ def main() -> None:
     import json
 
     from forge.hosts.pi.bridge import Bridge
+    from forge.hosts.pi.rehearsal import RehearsalBridge
 
-    bridge = Bridge()
+    bridge = None
     for line in requests:
         signal.alarm(_LIFELINE_SECONDS)
-        replies.write(json.dumps(bridge.handle(json.loads(line))).encode() + b"\n")
+        frame = json.loads(line)
+        bridge = bridge or (RehearsalBridge() if frame.get("driver") == "rehearsal" else Bridge())
+        replies.write(json.dumps(bridge.handle(frame)).encode() + b"\n")
         replies.flush()
         signal.alarm(0)
     # A plugin's thread must not keep the process alive.

@@ -4,29 +4,26 @@ from collections.abc import Mapping, Sequence
 from sys import intern
 from typing import Any
 
+from forge.hosts.pi.frames import Call, Json
 from forge.policy.decision import ToolCall
 from forge.policy.toolset import ToolInfo, source_key
 from forge.prompt.messages import Message, Part
-from forge.session.host import Host
-
-Frame = dict[str, Any]
 
 # The outline is kept for the whole session, so what repeats in it is shared.
 _NO_SECTIONS: Mapping[str, str | None] = {}
 
 
-def update_host(host: Host, changed: Mapping[str, Any]) -> None:
-    """The extension sends only what has changed, under `Host`'s field names."""
-    for name, value in changed.items():
-        if name == "tools":
-            value = {
-                tool: ToolInfo(tool, source_key(source, namespace), exposure or "direct")
-                for tool, source, exposure, namespace in value
-            }
-        setattr(host, name, value)
+def read_host(changed: Json) -> Json:
+    if "tools" not in changed:
+        return changed
+    tools = {
+        tool: ToolInfo(tool, source_key(source, namespace), exposure or "direct")
+        for tool, source, exposure, namespace in changed["tools"]
+    }
+    return changed | {"tools": tools}
 
 
-def read_call(frame: Frame) -> ToolCall:
+def read_call(frame: Call) -> ToolCall:
     arguments = frame.get("input")
     return ToolCall(
         frame["tool"],
@@ -37,7 +34,7 @@ def read_call(frame: Frame) -> ToolCall:
     )
 
 
-def read_message(outline: Frame, position: int) -> Message:
+def read_message(outline: Json, position: int) -> Message:
     return Message(
         intern(outline["role"]),
         tuple(Part(intern(part[0]), index, *part[1:]) for index, part in enumerate(outline.get("parts", ()))),
@@ -53,8 +50,8 @@ def read_message(outline: Frame, position: int) -> Message:
     )
 
 
-def write_edit(message: Message, original: Message) -> Frame:
-    edit: Frame = {"position": original.position, "error": message.error}
+def write_edit(message: Message, original: Message) -> Json:
+    edit: Json = {"position": original.position, "error": message.error}
     if message.role == "system":
         # True stands for a section that has not changed, so that its text need not travel back.
         sections = {name: original.sections.get(name, True) == text or text for name, text in message.sections.items()}

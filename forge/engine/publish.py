@@ -2,13 +2,12 @@
 
 import json
 
-from forge.engine import Forge
 from forge.session import effects
+from forge.session.state import Session
 
 
-def _status(forge: Forge) -> str | None:
-    session = forge.session
-    if forge.problem:
+def _status(session: Session) -> str | None:
+    if session.problem:
         return "forge: stopped"
     if not (session.preset or session.activations or session.restricted):
         return None
@@ -19,9 +18,8 @@ def _status(forge: Forge) -> str | None:
     return f"forge: {' '.join(names)}"
 
 
-def _environment(forge: Forge) -> dict[str, str | None]:
+def _environment(session: Session) -> dict[str, str | None]:
     """A child Pi inherits the preset and the removals, but no additions or approvals."""
-    session = forge.session
     overlay = session.setup.overlay
     inherited = {
         "version": 1,
@@ -35,11 +33,9 @@ def _environment(forge: Forge) -> dict[str, str | None]:
     }
 
 
-def publish(forge: Forge) -> None:
-    session = forge.session
-
+def publish(session: Session) -> None:
     def emit() -> None:
-        session.emit(effects.status(_status(forge)))
-        session.emit(effects.export(_environment(forge)))
+        session.emit(effects.status(_status(session)))
+        session.emit(effects.export(_environment(session)))
 
-    session.derive(publish, (session.setup, session.activations, forge.problem), emit)
+    session.derive(publish, (session.setup, session.activations, session.problem), emit)

@@ -1,0 +1,104 @@
+"""The frames that the extension sends, and the replies that it gets."""
+
+from typing import Any, NotRequired, TypedDict
+
+from forge.session.effects import Effect
+from forge.session.entries import Entry
+
+Json = dict[str, Any]
+
+
+class Frame(TypedDict):
+    type: str
+    host: Json
+    """What has changed in the host, under `Host`'s field names."""
+
+
+class Start(Frame):
+    digest: str
+    version: str
+    cwd: str
+    reason: str
+    flag: NotRequired[str | None]
+    env: dict[str, str]
+    driver: str | None
+    memory: Json
+    entries: list[Entry]
+
+
+class Resume(Frame):
+    flow: int
+    value: NotRequired[Any]
+
+
+class Prompt(Frame):
+    prompt: NotRequired[str]
+
+
+class Context(Frame):
+    kept: int
+    """How many of the messages sent before still stand."""
+    added: list[Json]
+    said: str
+    forced: NotRequired[str]
+
+
+class Call(Frame):
+    call: str
+    tool: str
+    input: NotRequired[object]
+    parent: NotRequired[str]
+    raw: NotRequired[str]
+    original: NotRequired[Json]
+    """The arguments that the model sent, where an earlier extension shows others."""
+
+
+class Result(Call):
+    text: str
+
+
+class ControlCall(Frame):
+    input: Json
+
+
+class MessageEnd(Frame):
+    message: Json
+
+
+class TurnEnd(Frame):
+    tokens: NotRequired[int | None]
+
+
+class ProviderRequest(Frame):
+    payload: Any
+
+
+class Tree(Frame):
+    entries: list[Entry]
+
+
+class Command(Frame):
+    name: str
+    text: str
+
+
+class Verdict(TypedDict):
+    run: bool
+    verdict: str
+    reason: str
+    cause: str
+    rule: str | None
+    freeze: bool
+
+
+class Patch(TypedDict):
+    steps: list[Any]
+    takesOver: bool
+
+
+# It holds effects, and one of `result`, `error`, or an effect to `await` with its `flow`.
+Reply = TypedDict(
+    "Reply",
+    {"result": Any, "error": str, "await": Effect, "flow": int, "wants": list[str], "effects": list[Effect]},
+    total=False,
+)

@@ -1,0 +1,27 @@
+"""A bridge that reports every verdict as it stands. It asks nobody, records nothing and runs no tool."""
+
+from forge.engine import UNOPPOSED
+from forge.hosts.pi import frames
+from forge.hosts.pi.bridge import Bridge
+from forge.session.effects import Flow
+
+
+class RehearsalBridge(Bridge):
+    audited = False
+
+    def _tool_call(self, frame: frames.Call) -> Flow[frames.Verdict]:
+        yield from ()
+        call, judged = self._judge(frame)
+        return {**self._verdict(call, judged or UNOPPOSED), "run": False}
+
+    def _tool_missed(self, frame: frames.Call) -> Flow[frames.Verdict]:
+        return self._tool_call(frame)
+
+    def _command(self, frame: frames.Command) -> Flow[None]:
+        """`/forge rehearse N` enables the capabilities of the preset's test of that number."""
+        word, _, number = frame["text"].partition(" ")
+        if word == "rehearse" and self.forge.preset:
+            self.forge.assume_capabilities(self.forge.preset.model.tests[int(number)].capabilities)
+            self.forge.notify("Ready.")
+        else:
+            yield from super()._command(frame)
