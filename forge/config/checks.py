@@ -60,6 +60,12 @@ def _check_item(item: Item) -> Iterator[Diagnostic]:
         yield error(item.origin, "an item cannot have both content and slot. Make it two items.")
 
 
+def _check_binding(binding: Binding) -> Iterator[Diagnostic]:
+    yield from _check_changes(binding.overrides.tools)
+    if binding.overrides.content is not None and binding.overrides.append_content is not None:
+        yield error(binding.at("overrides"), "give content or appendContent, not both.")
+
+
 def _check_regex(rule: RegexRule) -> Iterator[Diagnostic]:
     import regress
 
@@ -101,9 +107,7 @@ def check_preset(preset: Preset) -> Iterator[Diagnostic]:
     for item in preset.items:
         yield from _check_item(item)
     for binding in preset.capabilities:
-        yield from _check_changes(binding.overrides.tools)
-        if binding.overrides.content is not None and binding.overrides.append_content is not None:
-            yield error(binding.at("overrides"), "give content or appendContent, not both.")
+        yield from _check_binding(binding)
     for regex in preset.regex.rules:
         yield from _check_regex(regex)
     for rule in preset.rules:

@@ -31,19 +31,23 @@ def check_rule(rule: Rule) -> Iterator[Diagnostic]:
     for command in rule.commands:
         yield from _check_command(command)
     for pattern in (*rule.paths, *rule.except_):
-        if not pattern or pattern.startswith(("$", "!")) or (pattern[0] == "~" and pattern[1:2] not in ("", "/")):
-            message = f"'{pattern}' is not a path pattern. Write ~/ for the home folder, and except to leave out."
-            yield error(origin_of(pattern), message)
-        elif (
-            pattern.count("**") > 3
-            or pattern.count("*") > 10
-            or ("{" in pattern and _alternatives(pattern) > MAX_ALTERNATIVES)
-        ):
-            limits = f"three **, ten * in all and {MAX_ALTERNATIVES:,} alternatives in braces"
-            yield error(origin_of(pattern), f"a path pattern may hold at most {limits}. Split it up.")
+        yield from _check_path(pattern)
     for name in ("when", "unless"):
         if (schema := getattr(rule, name)) is not None:
             yield from (error(rule.at(name), f"{name}: {problem}") for problem in _schema_problems(schema))
+
+
+def _check_path(pattern: str) -> Iterator[Diagnostic]:
+    if not pattern or pattern.startswith(("$", "!")) or (pattern[0] == "~" and pattern[1:2] not in ("", "/")):
+        message = f"'{pattern}' is not a path pattern. Write ~/ for the home folder, and except to leave out."
+        yield error(origin_of(pattern), message)
+    elif (
+        pattern.count("**") > 3
+        or pattern.count("*") > 10
+        or ("{" in pattern and _alternatives(pattern) > MAX_ALTERNATIVES)
+    ):
+        limits = f"three **, ten * in all and {MAX_ALTERNATIVES:,} alternatives in braces"
+        yield error(origin_of(pattern), f"a path pattern may hold at most {limits}. Split it up.")
 
 
 def _alternatives(pattern: str) -> float:

@@ -50,8 +50,12 @@ def lint(preset: Preset, slots: Collection[str], macros: Collection[str]) -> Ite
         yield warning(histories[1].origin, "a second history slot needs context.allowDuplicateChatHistory.")
     if preset.mode != "replace" and (preset.skills.allow or preset.skills.deny):
         yield warning(preset.at("skills"), f"in {preset.mode} mode Pi's own prompt still lists every skill.")
+    yield from _lint_regex(preset, has_history=bool(histories))
+
+
+def _lint_regex(preset: Preset, *, has_history: bool) -> Iterator[Diagnostic]:
     for rule in preset.regex.rules:
-        if rule.enabled and rule.stage == "history" and rule.frequency == "turn" and not histories:
+        if rule.enabled and rule.stage == "history" and rule.frequency == "turn" and not has_history:
             yield warning(rule.origin, f"the regex '{rule.id}' does nothing without a chat-history slot.")
         if rule.enabled and rule.effect == "finalize":
             yield warning(rule.origin, f"the regex '{rule.id}' rewrites the stored transcript for good.")

@@ -137,7 +137,6 @@ def render(source: str, lookup: Callable[[str], Any], limit: int = MAX_OUTPUT) -
         return source
     if source.count("{{") + source.count("{%") > MAX_TAGS:
         raise TemplateError(f"it holds more than {MAX_TAGS:,} tags")
-    too_long = TemplateError(f"its output passes {limit:,} characters")
 
     def need(path: str) -> Any:
         if (value := lookup(path)) is UNDEFINED:
@@ -149,13 +148,16 @@ def render(source: str, lookup: Callable[[str], Any], limit: int = MAX_OUTPUT) -
 
     def show(value: Any, filters: list[str]) -> str:
         for name in filters:
-            if len(value := _FILTERS[name](value)) > limit:
-                raise too_long
+            _require_within(len(value := _FILTERS[name](value)), limit)
         return _printed(value)
 
     pieces, size = [], 0
     for piece in _compile(source).generate(need=need, holds=holds, show=show):
         pieces.append(piece)
-        if (size := size + len(piece)) > limit:
-            raise too_long
+        _require_within(size := size + len(piece), limit)
     return "".join(pieces)
+
+
+def _require_within(size: int, limit: int) -> None:
+    if size > limit:
+        raise TemplateError(f"its output passes {limit:,} characters")

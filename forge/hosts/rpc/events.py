@@ -119,12 +119,12 @@ def _usage(usage: Frame, window: int | None) -> Usage:
 
 def events_of(frame: Frame, window: int | None) -> list[Event]:
     try:
-        return _events(frame, window)
+        return _turn_events(frame, window) or _session_events(frame, window)
     except (AttributeError, KeyError, TypeError) as problem:
         raise PiError("bad_frame", f"Pi wrote a {frame.get('type')} of an unknown shape: {problem!r}") from problem
 
 
-def _events(frame: Frame, window: int | None) -> list[Event]:
+def _turn_events(frame: Frame, window: int | None) -> list[Event]:
     parent = frame.get("parentToolCallId")
     match frame:
         case {"type": "message_update", "assistantMessageEvent": {"type": "text_delta", "delta": text}}:
@@ -141,6 +141,11 @@ def _events(frame: Frame, window: int | None) -> list[Event]:
             output = None if frame.get("oversized") else _text(frame.get("result"))
             failed = frame.get("isError") is not False
             return [ToolFinished(frame.get("toolCallId", ""), frame.get("toolName", ""), output, failed, parent)]
+    return []
+
+
+def _session_events(frame: Frame, window: int | None) -> list[Event]:
+    match frame:
         case {"type": "compaction_start", "reason": reason}:
             return [Compaction("started", reason)]
         case {"type": "compaction_end", "reason": reason, "result": dict(result)}:

@@ -1,13 +1,13 @@
 """One simple command to steps: assignments and wrappers come off, and what they run is followed."""
 
-import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from forge.policy.disk import Disk
 from forge.policy.shell import programs
+from forge.policy.shell.find import read_find
 from forge.policy.shell.operands import Arguments, among, operand_touches, option_touches, parse
 from forge.policy.shell.programs import PROGRAMS, UNKNOWN_PROGRAM, Program
 from forge.policy.shell.steps import ANY_WORDS, ANYWHERE, UNKNOWN, Place, Step, Touch, Word
@@ -16,8 +16,6 @@ from forge.policy.shell.words import Reader
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.{0,1000}?\])?\+?=", re.ASCII | re.DOTALL)
 
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
-_FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
-_FIND_OUTPUTS = ("-fprint", "-fprint0", "-fprintf", "-fls")
 _NOWHERE: Place = frozenset()
 
 
@@ -41,6 +39,16 @@ class Line(Protocol):
 class Commands:
     def __init__(self, line: Line) -> None:
         self._line = line
+        self._builtins: dict[str, Callable[[Step, str, Sequence[Word], Place], After | None]] = {
+            **dict.fromkeys(programs.VARIABLE_SETTERS, self._set_variables),
+            **dict.fromkeys(("cd", "pushd", "popd"), self._change_folder),
+            **dict.fromkeys(("source", "."), self._source),
+            **dict.fromkeys(("test", "["), self._test),
+            "exit": lambda *_: After(_NOWHERE, _NOWHERE),
+            "trap": self._trap,
+            "let": self._let,
+            "printf": self._printf,
+        }
 
     def assign(self, step: Step, text: str, place: Place) -> str | None:
         """Note an assignment. Returns how it changes what runs, if it does."""
@@ -81,7 +89,8 @@ class Commands:
             self._declare(step, rest, place)
         else:
             self._arguments(step, name, program, place)
-            return self._builtin(step, rest, place)
+            if builtin := self._builtins.get(first.text):
+                return builtin(step, first.text, rest, place) or After(place, place)
         return After(place, place)
 
     def _inner(self, outer: Step, words: Sequence[Word], place: Place, stdin: Word | None = None) -> After:
@@ -178,32 +187,14 @@ class Commands:
             step.doubt = "the script that it would run is not known"
 
     def _find(self, step: Step, words: Sequence[Word], place: Place, *, trusted: bool) -> None:
-        own: list[Word] = []
-        remaining = iter(words)
-        for word in remaining:
-            own.append(word)
-            if word.text in _FIND_ACTIONS:
-                action: list[Word] = []
-                for part in remaining:
-                    if part.text == ";" or (part.text == "+" and action[-1:] == [Word("{}")]):
-                        break
-                    action.append(part)
-                if action:
-                    self._inner(step, _with_unknown(action, "{}"), ANYWHERE if word.text.endswith("dir") else place)
-        texts = [word.text for word in own]
+        reads, writes, actions = read_find(words, place)
+        for action in actions:
+            if action.words:
+                self._inner(step, _with_unknown(action.words, "{}"), ANYWHERE if action.moves else place)
         if any(word.splits for word in words):
             step.doubt = "what find would run is not clear"
-        start = next((i for i, text in enumerate(texts) if text not in ("-H", "-L", "-P")), len(texts))
-        end = next((i for i, text in enumerate(texts) if i >= start and text[:1] in "-(!"), len(texts))
-        roots, following = texts[start:end] or ["."], dict(itertools.pairwise(texts))
-        step.touches += [Touch(root, "read", place) for root in roots]
-        outputs = [Touch(following[name], "write", place) for name in _FIND_OUTPUTS if name in following]
-        if "-delete" in texts:
-            narrowed = texts.count("-name") == 1 and not {"-o", "-or", "-not", "!", ","} & set(texts)
-            within = following.get("-name", "*") if narrowed and texts.index("-name") < texts.index("-delete") else "*"
-            outputs += [Touch(root, "write", place, "*" if UNKNOWN in within else within) for root in roots]
-        step.touches += outputs
-        step.needs_allow = not trusted or bool(outputs) or not set(texts) & set(_FIND_ACTIONS)
+        step.touches += [*reads, *writes]
+        step.needs_allow = not trusted or bool(writes) or not actions
 
     def _declare(self, step: Step, words: Sequence[Word], place: Place) -> None:
         step.needs_allow = all(word.text.startswith("-") for word in words)
@@ -213,25 +204,26 @@ class Commands:
             elif word.text not in ("-x", "-r", "-p", "-g"):
                 step.doubt = f"{step.written[0].text} {word.text} can make a later assignment run a command"
 
-    def _builtin(self, step: Step, words: Sequence[Word], place: Place) -> After:
-        name, texts = step.written[0].text, [word.text for word in words]
-        if name in ("cd", "pushd", "popd"):
-            return self._change_folder(name, words, place)
-        if name == "exit":
-            return After(_NOWHERE, _NOWHERE)
-        if name in ("source", ".") and words:
+    def _source(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
+        if words:
             self._sourced(step, words[0])
-        elif name == "trap" and (action := next((word for word in words if word.text != "--"), None)):
+
+    def _trap(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
+        if action := next((word for word in words if word.text != "--"), None):
             self._script(step, "eval", Arguments([], [action] if action.text != "-" else []), ANYWHERE, None)
-        elif name == "let":
-            self._line.reader.arithmetic(" ".join(texts).replace(UNKNOWN, "$1"), place)
-        elif name in programs.VARIABLE_SETTERS or (name == "printf" and texts and texts[0].startswith("-v")):
+
+    def _let(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
+        self._line.reader.arithmetic(" ".join(word.text for word in words).replace(UNKNOWN, "$1"), place)
+
+    def _printf(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
+        if words and words[0].text.startswith("-v"):
             self._set_variables(step, name, words, place)
-        elif name in ("test", "["):
-            step.needs_allow = False
-            if "-v" in texts and not all(re.fullmatch(r"[\w!\]-]+", text) for text in texts):
-                step.doubt = "a subscript in a variable can run any command"
-        return After(place, place)
+
+    def _test(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
+        texts = [word.text for word in words]
+        step.needs_allow = False
+        if "-v" in texts and not all(re.fullmatch(r"[\w!\]-]+", text) for text in texts):
+            step.doubt = "a subscript in a variable can run any command"
 
     def _set_variables(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
         syntax = Program(
@@ -244,7 +236,7 @@ class Commands:
         for word in named if name == "printf" else [*named, *arguments.operands[name == "getopts" :]]:
             self._line.altered = self.assign(step, word.text, place) or self._line.altered
 
-    def _change_folder(self, name: str, words: Sequence[Word], place: Place) -> After:
+    def _change_folder(self, step: Step, name: str, words: Sequence[Word], place: Place) -> After:
         arguments = parse(UNKNOWN_PROGRAM, words)
         target = arguments.operands[0] if arguments.operands else Word(self._line.home if name == "cd" else UNKNOWN)
         if name == "popd" or target.text[:1] in ("-", "+") or arguments.has("-n"):

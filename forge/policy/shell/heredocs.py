@@ -20,13 +20,17 @@ class Heredoc(NamedTuple):
     expands: bool
 
 
+def _line_end(text: str, index: int) -> int:
+    return text.find("\n", index) % (len(text) + 1)
+
+
 def _body(text: str, index: int, operator: re.Match[str]) -> tuple[Heredoc, int] | None:
     strips_tabs, backslash, bare, single, double = operator.groups()
     expands = bool(bare and not backslash)
     lines: list[str] = []
     line = ""
     while index < len(text):
-        end = text.find("\n", index) % (len(text) + 1)
+        end = _line_end(text, index)
         line, index = line + text[index:end], end + 1
         if expands and (len(line) - len(line.rstrip("\\"))) % 2:
             line = line[:-1]
@@ -55,8 +59,8 @@ def lift_heredocs(text: str, skip: Callable[[str, int], int], found: list[Heredo
                 found.append(heredoc)
             pending, copied = [], index
         elif mark[0] == "#":
-            if start == 0 or (text[start - 1] in " \t\n;&|()" and start != escaped_until):
-                index = text.find("\n", start) % (len(text) + 1)
+            opens_comment = start == 0 or (text[start - 1] in " \t\n;&|()" and start != escaped_until)
+            index = _line_end(text, start) if opens_comment else index
         elif mark[0] == "<" and text.startswith("<<", start):
             opening = _OPERATOR.match(text, start)
             if opening is None or _OPEN_SUBSCRIPT.search(text, max(start - 1000, copied), start):

@@ -31,6 +31,9 @@ _BACKSLASH_OPENS_LINE = re.compile(rb"[ \t]*\n[ \t\n]*(\\\n?)")
 _KEYWORDS = {"{", "}", "if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac"}
 _OPERATORS = ("&&", "||", "|", "|&")
 
+Repair = tuple[int, int, bytes] | None
+"""An edit that bash would not notice and tree-sitter needs. None marks what no edit mends."""
+
 
 def text_of(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
@@ -97,8 +100,7 @@ class Syntax:
                 source = source[:start] + new + source[end:]
         return self._parse(source), source, False
 
-    def _repairs(self, root: Node, source: bytes) -> Iterator[tuple[int, int, bytes] | None]:
-        """Edits that bash would not notice and tree-sitter needs. None marks what no edit mends."""
+    def _repairs(self, root: Node, source: bytes) -> Iterator[Repair]:
         end, pending, nodes = 0, [root], 0
         while pending:
             node = pending.pop()
@@ -113,18 +115,9 @@ class Syntax:
                 continue
             if kind == "program":
                 continue
-            start = node.start_byte
-            if start > end and source[end:start] != b" ":
-                yield from _gap_repairs(source, end, start)
-            if kind in _KEYWORDS and source[node.end_byte : node.end_byte + 1] not in b" \t\n;&|()<>":
-                # To bash this only begins a longer word.
-                yield (start, start, b"''") if kind == "{" else None
-            if kind in ("==", "=~") and node.parent and node.parent.type in ("command", "ERROR"):
-                yield start, node.end_byte, f"'{kind}'".encode()
-            if kind == "heredoc_start" or (kind == "comment" and start and source[start - 1] not in b" \t\n;&|()"):
-                yield None
-            if kind == "word" and (joined := _BACKSLASH_OPENS_LINE.match(source, start)):
-                yield (*joined.span(1), b"" if joined[1].endswith(b"\n") else b"''\\")
+            if node.start_byte > end and source[end : node.start_byte] != b" ":
+                yield from _gap_repairs(source, end, node.start_byte)
+            yield from _token_repairs(node, source)
             end = max(end, node.end_byte)
         yield from _gap_repairs(source, end, len(source))
 
@@ -140,7 +133,20 @@ class Syntax:
         return None
 
 
-def _gap_repairs(source: bytes, start: int, end: int) -> Iterator[tuple[int, int, bytes] | None]:
+def _token_repairs(node: Node, source: bytes) -> Iterator[Repair]:
+    kind, start = node.type, node.start_byte
+    if kind in _KEYWORDS and source[node.end_byte : node.end_byte + 1] not in b" \t\n;&|()<>":
+        # To bash this only begins a longer word.
+        yield (start, start, b"''") if kind == "{" else None
+    elif kind in ("==", "=~") and node.parent and node.parent.type in ("command", "ERROR"):
+        yield start, node.end_byte, f"'{kind}'".encode()
+    elif kind == "heredoc_start" or (kind == "comment" and start and source[start - 1] not in b" \t\n;&|()"):
+        yield None
+    elif kind == "word" and (joined := _BACKSLASH_OPENS_LINE.match(source, start)):
+        yield (*joined.span(1), b"" if joined[1].endswith(b"\n") else b"''\\")
+
+
+def _gap_repairs(source: bytes, start: int, end: int) -> Iterator[Repair]:
     for token in _GAP_TOKEN.finditer(source, start, end):
         new = {b"\\\n": b"", b"-": b"'-'"}.get(token[0])
         yield None if new is None else (*token.span(), new)
