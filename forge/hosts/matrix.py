@@ -33,6 +33,10 @@ class Matrix(NamedTuple):
         return max(self.lanes, key=Version)
 
     @property
+    def oldest_supported(self) -> str:
+        return min((version for version in self.lanes if self.standing(version) == "supported"), key=Version)
+
+    @property
     def supported_text(self) -> str:
         return " or ".join(self.supported)
 

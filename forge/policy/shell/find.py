@@ -29,7 +29,8 @@ def _split(words: Sequence[Word]) -> tuple[list[str], list[Action]]:
     for word in remaining:
         own.append(word.text)
         if word.text in _ACTIONS:
-            actions.append(Action(command := [], word.text.endswith("dir")))
+            command: list[Word] = []
+            actions.append(Action(command, word.text.endswith("dir")))
             for part in remaining:
                 if part.text == ";" or (part.text == "+" and command[-1:] == [Word("{}")]):
                     break
