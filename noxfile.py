@@ -1,10 +1,11 @@
-"""Every check, run in the current environment. `nox -l` lists them."""
+"""Every check, run in the current environment. `nox` runs the quick ones, and `nox -t rest` the others."""
 
 import json
 import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from forge.hosts.matrix import load_matrix
 from forge.testing.probes import probe, with_table
 
 nox.options.default_venv_backend = "none"
+nox.options.tags = ["quick"]
 MATRIX = load_matrix()
+ENDS = (MATRIX.oldest_supported, MATRIX.newest)
 PYTEST = ("pytest", "-q", "-n", "auto")
 
 
@@ -24,15 +27,29 @@ def run_module(session: nox.Session, *arguments: str) -> None:
     session.run(sys.executable, "-m", *arguments, env={"FORGE_CACHE": str(installer.cache_folder())})
 
 
-@nox.session
-def hosts(session: nox.Session) -> None:
-    """Install Node and every lane's Pi into the cache, side by side."""
+def speed_of(version: str) -> list[str]:
+    return ["quick" if version in ENDS else "rest"]
+
+
+def install(versions: Iterable[str]) -> None:
     installer.find_node()
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(installer.install_pi, MATRIX.lanes))
+        list(pool.map(installer.install_pi, versions))
 
 
-@nox.session
+@nox.session(tags=["quick"])
+def hosts(session: nox.Session) -> None:
+    """Install Node and the oldest and newest Pi into the cache, side by side."""
+    install(ENDS)
+
+
+@nox.session(tags=["rest"])
+def other_hosts(session: nox.Session) -> None:
+    """Install every lane's Pi."""
+    install(MATRIX.lanes)
+
+
+@nox.session(tags=["quick"])
 def lint(session: nox.Session) -> None:
     """ruff, mypy, the import order, the workflow, and the extension's types against the newest Pi."""
     run_module(session, "ruff", "check")
@@ -50,14 +67,21 @@ def lint(session: nox.Session) -> None:
         session.run(str(installer.find_node()), str(compiler), "--project", folder)
 
 
-@nox.session
+@nox.session(tags=["quick"])
 def tests(session: nox.Session) -> None:
     """The unit tests, and the deeper tests on the oldest and newest Pi."""
-    run_module(session, *PYTEST, "--dist", "worksteal", *(session.posargs or ["tests/pi", "tests/unit"]))
+    quick = ["-m", "not slow", "tests/pi", "tests/unit"]
+    run_module(session, *PYTEST, "--dist", "worksteal", *(session.posargs or quick))
+
+
+@nox.session(tags=["rest"])
+def slow_tests(session: nox.Session) -> None:
+    """The deeper tests that the quick run leaves out."""
+    run_module(session, *PYTEST, "--dist", "worksteal", "-m", "slow", "tests/pi", "tests/unit")
 
 
 @nox.session
-@nox.parametrize("version", list(MATRIX.lanes), ids=list(MATRIX.lanes))
+@nox.parametrize("version", [nox.param(version, id=version, tags=speed_of(version)) for version in MATRIX.lanes])
 def lane(session: nox.Session, version: str) -> None:
     """The end-to-end suite on one version of Pi."""
     run_module(session, *PYTEST, "tests/lanes", "--pi", version, *session.posargs)
@@ -73,7 +97,7 @@ def record(session: nox.Session) -> None:
     page.write_text(with_table(page.read_text(), results))
 
 
-@nox.session
+@nox.session(tags=["rest"])
 def wheel(session: nox.Session) -> None:
     """Install the built wheel on each Python present, and use it."""
     # pyenv puts shims on PATH that work only for the selected versions.
@@ -82,7 +106,7 @@ def wheel(session: nox.Session) -> None:
     run_module(session, "tox", "run-parallel", "--parallel-no-spinner")
 
 
-@nox.session
+@nox.session(tags=["rest"])
 def git_install(session: nox.Session) -> None:
     """Install the last commit from its git URL, and use it."""
     url = f"git+{Path.cwd().as_uri()}"

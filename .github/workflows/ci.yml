@@ -28,7 +28,7 @@ jobs:
       - id: matrix
         name: Read the lanes from compat/hosts.yaml
         run: echo "lanes=$(forge hosts --json | jq -c .lanes)" >> "$GITHUB_OUTPUT"
-      - run: nox -s lint tests wheel git_install
+      - run: nox -s lint tests slow_tests wheel git_install
 
   lane:
     needs: checks

@@ -9,7 +9,7 @@ from forge import events
 from forge.plugins.compaction import HANDOFF_REQUEST
 from forge.testing.model import Reply, call
 
-pytestmark = pytest.mark.parametrize("version", [OLDEST, MIDDLE, NEWEST])
+pytestmark = pytest.mark.parametrize("version", [OLDEST, pytest.param(MIDDLE, marks=pytest.mark.slow), NEWEST])
 
 THRESHOLD = 9000
 PRESET = f"""
