@@ -48,6 +48,22 @@ def user_folder() -> Path:
     return _moved("PI_FORGE_GLOBAL_DIR", Path.home() / FORGE_FOLDER)
 
 
+def programs_folder() -> Path:
+    """Where Forge keeps the Node, Pi and bubblewrap that it fetches."""
+    import platformdirs
+
+    return Path(os.environ.get("FORGE_CACHE") or platformdirs.user_cache_dir("forge-gate")).absolute()
+
+
+def package_caches(root: Path) -> Path:
+    """A project's own, so that what one project's commands leave there reaches no other."""
+    import hashlib
+
+    import platformdirs
+
+    return platformdirs.user_cache_path("forge-gate-projects") / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
 def find_layout(cwd: str | os.PathLike[str] = ".", root: str | None = None, cache: Path | None = None) -> Layout:
     start, home = Path(cwd).resolve(), Path.home()
     user = user_folder()

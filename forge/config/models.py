@@ -9,6 +9,7 @@ Verdict = Literal["allow", "ask", "deny"]
 Access = Literal["read", "write"]
 Mode = Literal["replace", "append", "prepend"]
 ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+SandboxMode = Literal["required", "auto", "off"]
 Names = tuple[str, ...]
 
 THINKING_LEVELS: Names = get_args(ThinkingLevel)
@@ -150,6 +151,17 @@ class Rule(Node):
     reason: str = key("What the model is told.", default="")
 
 
+class Sandbox(Node):
+    mode: SandboxMode = key("Where none can start, required denies bash and auto asks.", default="auto")
+    network: Names = key("The hosts that commands may reach: example.com or *.example.org.", default=())
+    local_ports: tuple[int, ...] = key(
+        "The machine's loopback ports that commands may reach.", default=(), max_length=64
+    )
+    publish: tuple[int, ...] = key("Ports inside that the person may reach.", default=(), max_length=64)
+    env: Names = key("Variables that are kept although their names look secret.", default=())
+    outside: Names = key("Commands that need the person's keys, and so run unconfined.", default=())
+
+
 class Codemode(Node):
     models: bool = key("Whether scripts may call models.", default=True)
 
@@ -173,6 +185,7 @@ class Case(Node):
     capabilities: tuple[str | ToolChanges, ...] = key("Enabled first: ids, or add and remove.", default=())
     registered: tuple[RegisteredTool, ...] | None = key("Default: Pi's own tools.", default=None)
     baseline: Names = key("The tools active without Forge.", default=("read", "bash", "edit", "write"))
+    sandbox: bool = key("false: judge it as if the sandbox could not start.", default=True)
     expect: Verdict | None = key("The verdict that a test wants.", default=None)
 
 
@@ -202,6 +215,7 @@ class Preset(Resource):
     regex: Regex = key("Rewrites of text.", factory=Regex)
     rules: tuple[Rule, ...] = key("Limits on commands, paths and arguments.", default=())
     other_commands: Verdict | None = key("Default: ask if a rule allows a command, else allow.", default=None)
+    sandbox: Sandbox = key("Has the kernel hold shell commands to the rules. Default: off.", factory=Sandbox)
     codemode: Codemode = key("Limits on scripts.", factory=Codemode)
     compaction: Compaction = key("Compaction before Pi's own threshold.", factory=Compaction)
     tests: tuple[Case, ...] = key("Calls with their expected verdicts, for forge test.", default=())
@@ -237,3 +251,4 @@ class Policy(Node):
     schema_version: Literal[1] = key("The file format.", default=1)
     tools: PolicyTools = key("Standing limits on tools.", factory=PolicyTools)
     rules: tuple[Rule, ...] = key("Standing deny and ask rules.", default=())
+    sandbox: Sandbox = key("A mode that holds under every preset. Each list is a ceiling.", factory=Sandbox)

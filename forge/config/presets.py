@@ -80,6 +80,8 @@ def _contradictions(merged: Preset, own: Preset) -> Iterator[Diagnostic]:
         if not permitted(name, merged.tools.allow, merged.tools.deny):
             message = f"'{name}' is in initial but outside allow, or denied. Allow it or take it out."
             yield error(origin_of(name), message)
+    for port in set(merged.sandbox.local_ports) & set(merged.sandbox.publish):
+        yield error(merged.sandbox.at("publish"), f"port {port} is in localPorts too, and can lead only one way.")
     compaction = merged.compaction
     if compaction.threshold_tokens is not None and compaction.threshold_tokens <= compaction.keep_recent_tokens:
         message = f"thresholdTokens must be above keepRecentTokens ({compaction.keep_recent_tokens:,})."

@@ -18,6 +18,7 @@ from forge.config.models import (
 )
 from forge.config.node import Node
 from forge.config.rule_checks import check_rule
+from forge.config.sandbox_checks import check_sandbox
 from forge.config.syntax import parse
 from forge.config.validation import Validator
 
@@ -56,8 +57,9 @@ def _finish(node: Node, validator: Validator) -> Iterator[Diagnostic]:
             yield from check_rule(rule)
             if rule.verdict == "allow":
                 yield error(rule.at("verdict"), "a policy only subtracts. Move allow rules to a preset.")
-    for rule in getattr(node, "rules", ()):
-        yield from checks.check_tool_patterns(rule.tools)
+    if isinstance(node, Preset | Policy):
+        yield from check_sandbox(node.sandbox)
+        yield from checks.check_tool_patterns(name for rule in node.rules for name in rule.tools)
 
 
 def _settle_version(preset: Preset, pi_forge_json: bool) -> Iterator[Diagnostic]:

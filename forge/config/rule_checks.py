@@ -29,7 +29,7 @@ def check_rule(rule: Rule) -> Iterator[Diagnostic]:
         if name in rule.written and not rule.paths:
             yield error(rule.at(name), f"{name.rstrip('_')} needs paths in the same rule.")
     for command in rule.commands:
-        yield from _check_command(command)
+        yield from check_command(command)
     for pattern in (*rule.paths, *rule.except_):
         yield from _check_path(pattern)
     for name in ("when", "unless"):
@@ -61,7 +61,7 @@ def _alternatives(pattern: str) -> float:
         return math.inf
 
 
-def _check_command(command: str) -> Iterator[Diagnostic]:
+def check_command(command: str) -> Iterator[Diagnostic]:
     try:
         words = shlex.split(command)
     except ValueError:

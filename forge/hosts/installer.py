@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
 from filelock import FileLock
 
 from forge.config.diagnostics import ForgeError
+from forge.config.layout import programs_folder
 from forge.config.versions import in_range
 from forge.hosts.matrix import exact_version, load_matrix
 
@@ -29,7 +29,7 @@ class Pi(NamedTuple):
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("FORGE_CACHE") or platformdirs.user_cache_dir("forge-gate"))
+    return programs_folder()
 
 
 def _progress(message: str) -> None:
@@ -133,6 +133,22 @@ def pi_modules(version: str) -> Path:
 def install_pi(version: str) -> Pi:
     # Node goes by its full path: putting it on PATH would change the Node that the agent's commands get.
     return Pi(version, (str(find_node()), str((pi_modules(version) / ".bin" / "pi").resolve())))
+
+
+def fetch_sandbox() -> str | None:
+    """Install this system's engine unless it has one. Returns why that failed, if it did."""
+    from forge.sandbox import bubblewrap, srt
+    from forge.sandbox.choice import uses_srt
+
+    systems = shutil.which("bwrap")
+    try:
+        if uses_srt():
+            npm_install(srt.FOLDER, {srt.PACKAGE: srt.VERSION})
+        elif sys.platform == "linux" and not (systems and bubblewrap.is_recent(systems)):
+            conda_program(bubblewrap.PACKAGE, "bwrap", ">=0.8")
+    except InstallError as problem:
+        return str(problem)
+    return None
 
 
 def pi_on_path() -> Pi | None:

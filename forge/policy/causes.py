@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from forge.config.diagnostics import Origin, one_line
 from forge.config.models import Verdict
 
-Kind = Literal["tool", "command", "path", "argument", "protected", "unclear", "other-command", "plugin"]
+Kind = Literal["tool", "command", "path", "argument", "protected", "unclear", "other-command", "plugin", "sandbox"]
 
 VERBS = {"allow": "allows", "ask": "asks about", "deny": "denies"}
 
@@ -37,6 +37,13 @@ UNKNOWN_PATH = Ground("unclear", "a path that it may be {doing} is not known unt
 LARGE_FOLDER = Ground("unclear", "{shown} holds more than {detail} files to check", certain=False)
 UNCLEAR = Ground("unclear", "{detail}", certain=False)
 TOO_COMPLEX = Ground("unclear", "{detail}")
+NO_SANDBOX = Ground("sandbox", "a sandbox is required, and none can start: {detail}")
+OUT_OF_BOUNDS = Ground("sandbox", "{shown} is outside the folders that the sandbox lets anything write")
+CLOSED_PATH = Ground("sandbox", "{shown} is closed in the sandbox")
+LEAVES = Ground("sandbox", "`{subject}` leaves the sandbox, and {detail}")
+ESCALATION = Ground("sandbox", "the model wants to run it outside the sandbox, with all your rights")
+MORE_HOSTS = Ground("sandbox", "the model wants it to reach {subject} from the sandbox")
+HOST_CEILING = Ground("sandbox", "{shown} is not among the hosts that any command may reach")
 PLUGIN = Ground("plugin", "{detail}")
 
 
@@ -53,6 +60,7 @@ class Cause(NamedTuple):
     note: str = ""
     """The rule's `reason`."""
     remedy: str = ""
+    real_path: str | None = None
 
     @property
     def kind(self) -> Kind:

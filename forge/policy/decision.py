@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from forge.config.diagnostics import Origin
 from forge.config.models import Verdict
 from forge.policy.causes import Cause
 
@@ -21,6 +22,28 @@ class ToolCall:
     """The arguments as the model streamed them, where the host does not check them itself."""
 
 
+class Opening(NamedTuple):
+    """A path that an ask rule covers, and that a person's yes opens for one call."""
+
+    path: str
+    access: str
+    rule: Origin | str | None
+    is_folder: bool = False
+
+
+class Placement(NamedTuple):
+    """How an allowed call runs under a live sandbox."""
+
+    confined: bool = False
+    opened: tuple[Opening, ...] = ()
+    hosts: tuple[str, ...] = ()
+    """Reachable for this call only."""
+    text: str | None = None
+    """Replaces the path or the command of a call that runs outside and names the private /tmp."""
+    unseen: bool = False
+    """It leaves the sandbox with nobody asked."""
+
+
 @dataclass(frozen=True)
 class Decision:
     verdict: Verdict
@@ -33,6 +56,11 @@ class Decision:
     """For a shell line, each command with its own decision."""
     causes: tuple[Cause, ...] = field(default=(), compare=False)
     """Every reason to ask or deny. The one that decided comes first."""
+    placement: Placement | None = field(default=None, compare=False)
+
+    @property
+    def confined(self) -> bool:
+        return self.placement is not None and self.placement.confined
 
     @classmethod
     def of(cls, cause: Cause) -> "Decision":
@@ -54,4 +82,6 @@ def strictest(decisions: Iterable[Decision]) -> Decision | None:
         return found[0] if found else None
     winner = max(found, key=lambda each: (_STRICTNESS[each.verdict], not each.remedy, each.rule is not None))
     causes = tuple(dict.fromkeys(cause for each in (winner, *found) for cause in each.causes))
-    return winner if causes == winner.causes else replace(winner, causes=causes)
+    placement = next((each.placement for each in found if each.placement), None)
+    unchanged = (causes, placement) == (winner.causes, winner.placement)
+    return winner if unchanged else replace(winner, causes=causes, placement=placement)

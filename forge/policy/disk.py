@@ -25,3 +25,18 @@ class Disk:
                 ]
         except OSError:
             return []
+
+    def link(self, path: str) -> str | None:
+        """What a symlink holds."""
+        try:
+            return os.readlink(path)
+        except OSError:
+            return None
+
+    def text(self, path: str) -> str:
+        """The start of a regular file; empty for anything else."""
+        try:
+            with open(path if os.path.isfile(path) else os.devnull, encoding="utf-8", errors="replace") as file:
+                return file.read(2**20)
+        except OSError:
+            return ""

@@ -1,18 +1,22 @@
-"""What path rules, and the protection of the gate's files, have against the paths that a call touches."""
+"""What path rules, the gate's own files and the sandbox's bounds have against the paths that a call touches."""
 
 import fnmatch
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from forge.config.diagnostics import one_line
 from forge.policy import causes
 from forge.policy.causes import Cause
-from forge.policy.paths import PATH_MAX, Target, descend, target_of
+from forge.policy.disk import Disk
+from forge.policy.paths import PATH_MAX, Target, descend, inside, target_of
 from forge.policy.rulebook import Rulebook
 from forge.policy.rules import Matcher
 from forge.policy.shell.steps import STREAMS, UNKNOWN, VISIBLE_NAMES, Touch
+
+if TYPE_CHECKING:
+    from forge.policy.bounds import Bounds
 
 MAX_SEARCHED_FILES = 50_000
 
@@ -20,29 +24,42 @@ MAX_SEARCHED_FILES = 50_000
 class PathCheck(NamedTuple):
     rulebook: Rulebook
     matchers: Sequence[Matcher]
+    disk: Disk
+    bounds: "Bounds | None" = None
     near_gate: bool = False
     """The line names a `.pi` folder, so a write to an unknown path is in doubt even without a rule."""
+    trusts_kernel: bool = False
+    """The call runs confined, so what is merely in doubt is left to the sandbox."""
 
     def _concerned(self, access: str) -> list[Matcher]:
-        return [matcher for matcher in self.matchers if matcher.covers_access(access)]
+        # A sandbox cannot let a program write what it may not read.
+        return [m for m in self.matchers if m.covers_access(access) or (self.bounds and m.rule.access == "read")]
+
+    def selects(self, matcher: Matcher, target: Target) -> bool:
+        if self.bounds is None:
+            return matcher.paths.selects(target)
+        # A sandbox that a policy imposes relaxes no verdict.
+        seen = Target(*map(self.bounds.as_seen, target))
+        return self.bounds.covers(matcher, target) or (not self.rulebook.terms.own and matcher.paths.selects(seen))
 
     def touches(self, touches: Sequence[Touch]) -> Iterator[Cause]:
         for touch in dict.fromkeys(touches):
             concerned = self._concerned(touch.access)
             if (touch.access == "read" and not concerned) or STREAMS.fullmatch(touch.path):
                 continue
-            for target in self._targets(touch):
+            for target in self.targets(touch):
                 if target or concerned or (self.near_gate and touch.access == "write"):
-                    yield from self.path(touch.path, target, touch.access)
-                if target and touch.within and self.rulebook.disk.is_folder(target.real):
+                    found = self.path(touch.path, target, touch.access)
+                    yield from (cause for cause in found if cause.ground.certain or not self.trusts_kernel)
+                if target and touch.within and self.disk.is_folder(target.real):
                     yield from self._folder(touch, touch.within, target, concerned)
 
-    def _targets(self, touch: Touch) -> Iterator[Target | None]:
+    def targets(self, touch: Touch) -> Iterator[Target | None]:
         for path in {os.path.join(folder, touch.path) for folder in touch.place}:
             if UNKNOWN in path:
                 yield None
             elif 0 < len(touch.path) <= PATH_MAX:
-                yield target_of(path, self.rulebook.disk)
+                yield target_of(path, self.disk)
 
     def path(self, written: str, target: Target | None, access: str) -> Iterator[Cause]:
         certain, concerned = access != "perhaps write", self._concerned(access)
@@ -55,18 +72,43 @@ class PathCheck(NamedTuple):
             ground = causes.PROTECTED if certain else causes.PROTECTED_IN_OPTION
             yield Cause(ground, "deny" if certain else "ask", written, access=access)
         for matcher in concerned:
-            if matcher.paths.selects(target):
-                yield matcher.cause(causes.PATH if certain else causes.PATH_IN_OPTION, written, access)
+            if self.selects(matcher, target):
+                cause = matcher.cause(causes.PATH if certain else causes.PATH_IN_OPTION, written, access)
+                yield cause._replace(real_path=target.real)
+
+    def beyond_bounds(self, written: str, target: Target | None, access: str) -> Iterator[Cause]:
+        """What the kernel would refuse a confined program although no rule names it."""
+        bounds, origin = self.bounds, self.rulebook.terms.origin
+        if bounds is None:
+            return
+        if target is None or bounds.is_closed(target):
+            yield Cause(causes.CLOSED_PATH, "deny", written, origin, access)
+            return
+        opens = (bounds.may_open(matcher) and self.selects(matcher, target) for matcher in self.matchers)
+        if access == "write" and not (bounds.in_reach(target.real) or any(opens)):
+            remedy = "Write in the project or in /tmp, or tell the user."
+            yield Cause(causes.OUT_OF_BOUNDS, "deny", written, origin, access, remedy=remedy)
 
     def _folder(self, touch: Touch, names: str, folder: Target, matchers: Sequence[Matcher]) -> Iterator[Cause]:
         if touch.access == "write" and self.rulebook.protection.lies_within(folder, names):
             yield Cause(causes.PROTECTED_IN_FOLDER, "deny", touch.path, access="write")
-        below = descend(folder, self.rulebook.disk, hidden=names != VISIBLE_NAMES, links=touch.access == "read")
+        if self._kernel_holds(folder, touch.access, matchers):
+            return
+        below = descend(folder, self.disk, hidden=names != VISIBLE_NAMES, links=touch.access == "read")
         for found in itertools.islice(below, MAX_SEARCHED_FILES if matchers else 0):
             for matcher in matchers:
-                if matcher.paths.selects(found) and fnmatch.fnmatch(os.path.basename(found.name), names):
+                selected = self.selects(matcher, found) and fnmatch.fnmatch(os.path.basename(found.name), names)
+                if selected and not self._kernel_holds(found, touch.access, [matcher], named=True):
                     inner = os.path.relpath(found.name, folder.name)
                     yield matcher.cause(causes.PATH_IN_FOLDER, inner, touch.access, one_line(touch.path))
                     return
         if matchers and any(True for _ in below):
             yield matchers[0].cause(causes.LARGE_FOLDER, touch.path, touch.access, f"{MAX_SEARCHED_FILES:,}")
+
+    def _kernel_holds(self, target: Target, access: str, matchers: Sequence[Matcher], *, named: bool = False) -> bool:
+        """Away from the folders that it searches, a sandbox hides only what a pattern without `**/` names."""
+        if not (self.trusts_kernel and self.bounds):
+            return False
+        if access != "read" or any(inside(self.bounds.as_seen(target.real), each) for each in self.bounds.searched):
+            return True
+        return all(not matcher.floats or (named and matcher.fixed_paths.selects(target)) for matcher in matchers)

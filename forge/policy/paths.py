@@ -23,6 +23,19 @@ class Target(NamedTuple):
     """With symlinks resolved."""
 
 
+def inside(path: str, folder: str) -> bool:
+    """Whether a path is the folder or lies below it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def lineage(path: str) -> Iterator[str]:
+    """An absolute path, then each folder above it."""
+    while path != "/":
+        yield path
+        path = os.path.dirname(path)
+    yield path
+
+
 def target_of(path: str, disk: Disk) -> Target | None:
     """`path` is absolute. None if only the process that opens it could tell where it leads."""
     name = "/" + os.path.normpath(path).lstrip("/")
@@ -71,6 +84,12 @@ def split_pattern(pattern: str, layout: Layout, *, exempts: bool = False) -> tup
     return anchor, os.path.normpath(os.path.join(anchor, *segments[:fixed])), segments[fixed:]
 
 
+def _in_agent_folder(path: str, layout: Layout) -> str:
+    """A rule on Pi's own folder follows it when the environment moves it."""
+    usual = f"{layout.home}/.pi/agent"
+    return f"{layout.agent}{path.removeprefix(usual)}" if inside(path, usual) else path
+
+
 class PathSet:
     def __init__(self, patterns: Iterable[str], layout: Layout, disk: Disk, *, exempts: bool = False) -> None:
         from wcmatch import glob
@@ -81,10 +100,12 @@ class PathSet:
             anchor, base, rest = split_pattern(pattern, layout, exempts=exempts)
             # A link that the project controls must not widen an exemption.
             inside_project = exempts and anchor == str(layout.root)
-            for prefix in {base, base if inside_project else disk.resolve(base)}:
+            bases = {base} if exempts else {base, _in_agent_folder(base, layout)}
+            for prefix in bases if inside_project else {*bases, *map(disk.resolve, bases)}:
                 globs.append(os.path.join(glob.escape(prefix), *rest))
                 if rest[-1:] == ["**"]:
                     globs.append(os.path.join(glob.escape(prefix), *rest[:-1]))
+        self.globs = globs
         ignore_case = glob.IGNORECASE if sys.platform == "darwin" else 0
         regexes = glob.translate(globs, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | ignore_case, limit=0)[0]
         self._regex = re.compile("|".join(regexes) or "(?!)")
@@ -99,6 +120,10 @@ class PathSelector:
     def __init__(self, paths: Iterable[str], exempt: Iterable[str], layout: Layout, disk: Disk) -> None:
         self._paths = PathSet(paths, layout, disk)
         self._exempt = PathSet(exempt, layout, disk, exempts=True)
+
+    @property
+    def globs(self) -> list[str]:
+        return [*self._paths.globs, *self._exempt.globs]
 
     def selects(self, target: Target) -> bool:
         name, real = target

@@ -1,19 +1,39 @@
 """Every rule in force, as one value. It needs no session, and its files need not be on disk."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from forge.config.diagnostics import Origin
 from forge.config.document import Document
 from forge.config.layout import Layout
 from forge.config.library import PRESETS, Library
-from forge.config.models import Policy, Preset, Tools, Verdict
+from forge.config.models import Policy, Preset, Rule, Tools, Verdict
 from forge.config.presets import LoadedPreset, load_preset
 from forge.policy.disk import Disk
+from forge.policy.private_tmp import IMAGINED
 from forge.policy.protection import Protection
 from forge.policy.rules import Matcher
+from forge.policy.terms import Terms
+
+if TYPE_CHECKING:
+    from forge.policy.bounds import Bounds
+
+
+class Standing(NamedTuple):
+    """Whether a sandbox can be relied on. As it stands, one that is taken to be live."""
+
+    problem: str | None = None
+    remedy: str = ""
+    tmp: str = IMAGINED
+    """The session's temporary folder."""
+    private: bool = sys.platform == "linux"
+    """Whether commands see that folder as /tmp."""
+
+
+NO_SANDBOX = Standing("this host does not let Forge confine its shell", private=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +45,8 @@ class RuleSet:
     other_commands: Verdict = "allow"
     origin: Origin | None = None
     """The line from which `other_commands` follows."""
+    is_written: bool = False
+    """Whether the file says `otherCommands` itself. Otherwise a sandbox has its say."""
 
 
 class ToolRules(NamedTuple):
@@ -33,14 +55,13 @@ class ToolRules(NamedTuple):
     on_call: list[Matcher]
     by_program: dict[str, list[Matcher]]
     on_paths: list[Matcher]
-    any_on_lines: bool
 
 
-def _other_commands(preset: Preset) -> tuple[Verdict, Origin | None]:
+def _other_commands(preset: Preset) -> tuple[Verdict, Origin | None, bool]:
     if preset.other_commands:
-        return preset.other_commands, preset.at("other_commands")
+        return preset.other_commands, preset.at("other_commands"), True
     allowing = next((rule for rule in preset.rules if rule.verdict == "allow"), None)
-    return ("ask", allowing.origin) if allowing else ("allow", None)
+    return ("ask", allowing.origin, False) if allowing else ("allow", None, False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +70,20 @@ class Rulebook:
     protection: Protection
     layout: Layout
     disk: Disk
+    terms: Terms
+    preset_set: RuleSet | None
 
     @classmethod
-    def of(cls, presets: Sequence[LoadedPreset], policies: Sequence[Document], layout: Layout, disk: Disk) -> Self:
-        """The first of `presets` is the active one; any other only narrows it."""
+    def of(
+        cls,
+        active: LoadedPreset | None,
+        policies: Sequence[Document],
+        layout: Layout,
+        disk: Disk,
+        overlays: Sequence[LoadedPreset] = (),
+    ) -> Self:
+        """Overlays and policies only narrow what the active preset permits."""
+        presets = [active, *overlays] if active else overlays
 
         def matchers(file: Preset | Policy) -> tuple[Matcher, ...]:
             return tuple(Matcher(rule, layout, disk) for rule in file.rules)
@@ -62,25 +93,44 @@ class Rulebook:
             *(RuleSet(matchers(each.valid()), Tools(deny=each.model.tools.deny)) for each in policies),
         )
         documents = (*policies, *(document for each in presets for document in each.documents))
-        return cls(sets, Protection(layout, [document.path for document in documents], disk), layout, disk)
+        protection = Protection(layout, [document.path for document in documents], disk)
+        narrowing = [each.model.sandbox for each in overlays]
+        terms = Terms.of(active.model if active else None, [*narrowing, *(each.model.sandbox for each in policies)])
+        return cls(sets, protection, layout, disk, terms, sets[0] if active else None)
 
     @classmethod
     def read(cls, library: Library, selector: str | None, disk: Disk | None = None) -> Self:
         """A preset, or none, with the policies, as the library's snapshot has them."""
-        presets = [] if selector is None else [load_preset(library, library.select(PRESETS, selector))]
-        return cls.of(presets, library.policies(), library.layout, disk or Disk())
+        preset = None if selector is None else load_preset(library, library.select(PRESETS, selector))
+        return cls.of(preset, library.policies(), library.layout, disk or Disk())
 
     @cached_property
     def owners(self) -> dict[Matcher, RuleSet]:
         return {matcher: owner for owner in self.sets for matcher in owner.matchers}
 
     @cached_property
-    def has_path_rules(self) -> bool:
-        return any(matcher.rule.paths for matcher in self.owners)
+    def limits_paths(self) -> bool:
+        return self.terms.mode != "off" or any(matcher.rule.paths for matcher in self.owners)
 
     @cached_property
     def _by_tool(self) -> dict[str, ToolRules]:
         return {}
+
+    @cached_property
+    def _bounds(self) -> dict[tuple[str, bool], "Bounds"]:
+        return {}
+
+    def bounds(self, sandbox: Standing) -> "Bounds":
+        from forge.policy.bounds import Bounds
+
+        if (key := (sandbox.tmp, sandbox.private)) not in self._bounds:
+            self._bounds[key] = Bounds(self, sandbox.tmp, private=sandbox.private)
+        return self._bounds[key]
+
+    @cached_property
+    def outside(self) -> list[Matcher]:
+        """A command leaves the sandbox if all of these name it."""
+        return [Matcher(Rule(verdict="ask", commands=names), self.layout, self.disk) for names in self.terms.outside]
 
     def for_tool(self, tool: str) -> ToolRules:
         if tool not in self._by_tool:
@@ -90,7 +140,6 @@ class Rulebook:
                 for program in matcher.commands:
                     by_program.setdefault(program, []).append(matcher)
             on_paths = [m for m in matchers if m.rule.paths and not m.commands]
-            on_lines = bool(by_program or on_paths) or any(each.other_commands != "allow" for each in self.sets)
             on_call = [m for m in matchers if not m.commands and not m.rule.paths]
-            self._by_tool[tool] = ToolRules(on_call, by_program, on_paths, on_lines)
+            self._by_tool[tool] = ToolRules(on_call, by_program, on_paths)
         return self._by_tool[tool]

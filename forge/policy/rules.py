@@ -13,8 +13,9 @@ from forge.config.timelimit import within_limit
 from forge.policy.causes import Cause, Ground
 from forge.policy.decision import ToolCall
 from forge.policy.disk import Disk
-from forge.policy.paths import PathSelector
+from forge.policy.paths import PathSelector, split_pattern
 from forge.policy.shell.steps import UNKNOWN, Step, Word
+from forge.policy.toolset import ESCALATION_TOOL
 
 Certainty = bool | None
 """None: it depends on something that is not known until the line runs."""
@@ -81,6 +82,19 @@ class Matcher:
         return PathSelector(self.rule.paths, self.rule.except_, self._layout, self._disk)
 
     @cached_property
+    def _fixed(self) -> list[str]:
+        return [pattern for pattern in self.rule.paths if "**" not in split_pattern(pattern, self._layout)[2][:-1]]
+
+    @property
+    def floats(self) -> bool:
+        """Whether one of its patterns matches at any depth."""
+        return len(self._fixed) < len(self.rule.paths)
+
+    @cached_property
+    def fixed_paths(self) -> PathSelector:
+        return PathSelector(self._fixed, self.rule.except_, self._layout, self._disk)
+
+    @cached_property
     def _conditions(self) -> list[tuple[_Condition, bool]]:
         when, unless = self.rule.when, self.rule.unless
         # Otherwise leaving an argument out would be enough to be exempt.
@@ -93,7 +107,10 @@ class Matcher:
         rule = self.rule
         if not rule.tools:
             return True
-        return grants(rule.tools, tool) if rule.verdict == "allow" else restriction_on(tool, rule.tools) is not None
+        names = (tool, "bash") if tool == ESCALATION_TOOL else (tool,)
+        if rule.verdict == "allow":
+            return any(grants(rule.tools, name) for name in names)
+        return any(restriction_on(name, rule.tools) is not None for name in names)
 
     def covers_input(self, call: ToolCall) -> bool:
         return all(condition.holds(call.input) is wanted for condition, wanted in self._conditions)

@@ -1,7 +1,8 @@
 """Which tools are authorised, and which Pi should list as active.
 
 Invariants: a denied or removed tool is never authorised; the order of capabilities does not
-matter; and no answer about a call depends on Pi's active list.
+matter; and no answer about a call depends on Pi's active list. Under a preset with a sandbox, the
+escalation tool comes and goes with `bash`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from forge.config.names import grants, permitted, restriction_on
 from forge.config.node import origin_of
 
 CONTROL_TOOL = "forge_capability"
+ESCALATION_TOOL = "bash_escalated"
 PI_TOOLS = ("read", "bash", "powershell", "edit", "write", "grep", "find", "ls")
 SHELL_TOOLS = ("bash", "powershell")
 FILE_TOOLS = tuple(name for name in PI_TOOLS if name not in SHELL_TOOLS)
@@ -62,16 +64,22 @@ class ToolSet:
         added: Sequence[str] = (),
         removed: Sequence[str] = (),
         standing_deny: Sequence[str] = (),
+        *,
+        escalation: bool = False,
     ) -> None:
         self._layers = layers
         self._registered = registered
         self._removed = removed
+        self._escalation = escalation
         self._deny = [*standing_deny, *(pattern for layer in layers for pattern in layer.deny)]
         self.gate_on = any(map(_gates, layers))
         self.effective = self._start(layers[0], baseline, added)
         for layer in layers[1:]:
             kept = self._start(layer, list(self.effective), added)
             self.effective = {name: None for name in self.effective if name in kept}
+        self.effective.pop(ESCALATION_TOOL, None)
+        if "bash" in self.effective and ESCALATION_TOOL in registered and not self.refusal(ESCALATION_TOOL):
+            self.effective[ESCALATION_TOOL] = None
 
     def _start(self, limits: Tools, baseline: Sequence[str], added: Sequence[str]) -> dict[str, None]:
         if limits.initial is not None:
@@ -95,6 +103,8 @@ class ToolSet:
             return Refusal("denied", entry, origin_of(entry))
         if entry := restriction_on(name, self._removed):
             return Refusal("removed", entry, origin_of(entry))
+        if name == ESCALATION_TOOL:
+            return self.refusal("bash") if self._escalation else Refusal("outside", None, None)
         if not self.gate_on or name in self.effective or self._descends(name):
             return None
         ceiling = self._ceiling_below(name)

@@ -67,7 +67,7 @@ class Commands:
     def run(self, step: Step, place: Place, stdin: Word | None = None) -> After:
         """`step.written` holds the command's words. `stdin` is the text of its heredoc."""
         self._line.steps.append(step)
-        step.words, step.needs_allow = step.written, True
+        step.words, step.needs_allow, step.place = step.written, True, place
         first, *rest = step.written
         folder, name = os.path.split(first.text)
         program = PROGRAMS.get(name, UNKNOWN_PROGRAM)
@@ -116,6 +116,7 @@ class Commands:
         head, rest = step.written[:1], step.written[1:]
         if program.subcommands:
             leading, place, strange = self._leading_options(step, program, place)
+            step.place = place
             if any(UNKNOWN in w.text or w.text.lower().startswith("alias.") for w in leading.values(program.runs)):
                 step.doubt = "an alias can stand for any subcommand"
             if strange is None and leading.operands:

@@ -56,6 +56,11 @@ _GIT_LOG = Program(
     outputs="--output",
     runs="--ext-diff",
 )
+_GIT_REMOTE = Program(
+    text="--depth --deepen --shallow-since --filter -j --jobs -o --push-option --server-option --sort",
+    outputs="--output",
+    runs="--upload-pack --receive-pack --exec --recurse-submodules --repo --remote -s --strategy",
+)
 _COPY = Program("copy", outputs="-t --target-directory", text="-S --suffix", recursive="-r -R -a --recursive --archive")
 _NPM = Program(
     subcommands=True, flags="-s --silent -q --quiet", chdir="--prefix -C", runs="--script-shell --node-options"
@@ -102,7 +107,8 @@ PROGRAMS: dict[str, Program] = {
     **dict.fromkeys(("git rm", "git mv", "git restore"), Program("write", text="-s --source")),
     **dict.fromkeys(("git add", "git status", "git blame", "git ls-files"), _READER),
     "git grep": _GREP._replace(recursive="--no-index --untracked", runs="-O --open-files-in-pager"),
-    "git fetch": Program(runs="--upload-pack"),
+    **dict.fromkeys(("git fetch", "git pull", "git push", "git ls-remote", "git archive"), _GIT_REMOTE),
+    "git clone": _GIT_REMOTE._replace(runs="-u --upload-pack -c --config --template --separate-git-dir --recursive"),
     "git rebase": Program(runs="-x --exec"),
     **dict.fromkeys(("npm", "pnpm", "yarn"), _NPM),
     "docker": Program(subcommands=True, valued="-H --host -c --context --config -l --log-level"),
@@ -152,6 +158,9 @@ PROGRAMS: dict[str, Program] = {
 }
 
 UNKNOWN_PROGRAM = Program()
+
+# Given no file, they do nothing but pass text along.
+FILTERS = frozenset(("head", "tail", "cat", "wc", "sort", "uniq", "cut", "tr", "nl", "grep", "egrep", "fgrep", "jq"))
 
 # Builtins that change what later words mean, or run text that the line does not show.
 OPAQUE_BUILTINS = frozenset(("alias", "shopt", "hash", "enable", "coproc", "fc", "bind", "complete", "compgen"))

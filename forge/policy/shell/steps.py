@@ -46,6 +46,8 @@ class Step:
     written: list[Word] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
     """Without global options and the values that are plain text."""
+    place: Place = ANYWHERE
+    """Where it runs, after options such as `git -C`."""
     needs_allow: bool = False
     altered: str | None = None
     """An assignment or option that changes what it runs."""

@@ -1,0 +1,86 @@
+"""One call before the rules: which of them apply, and how far a sandbox changes their meaning."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from forge.config.diagnostics import Origin, one_line
+from forge.config.models import Verdict
+from forge.policy import causes
+from forge.policy.causes import Cause
+from forge.policy.decision import Decision, ToolCall, strictest
+from forge.policy.disk import Disk
+from forge.policy.path_causes import PathCheck
+from forge.policy.rulebook import Rulebook, RuleSet, Standing, ToolRules
+
+if TYPE_CHECKING:
+    from forge.policy.bounds import Bounds
+
+NAMES_PI_FOLDER = re.compile(r"(?<!\w)\.pi\b")
+UNMATCHED = Decision("allow", "no rule forbids it")
+
+
+def weigh(found: Iterable[Cause]) -> Decision:
+    return strictest(map(Decision.of, found)) or UNMATCHED
+
+
+class Fallback(NamedTuple):
+    """What a command gets that none of a file's rules names."""
+
+    owner: RuleSet | None
+    verdict: Verdict
+    origin: Origin | None
+
+
+class Hearing(NamedTuple):
+    rulebook: Rulebook
+    call: ToolCall
+    rules: ToolRules
+    bounds: "Bounds | None"
+    live: bool
+    confined: bool = True
+
+    @classmethod
+    def of(cls, rulebook: Rulebook, call: ToolCall, sandbox: Standing) -> "Hearing":
+        mode = rulebook.terms.mode
+        live = mode != "off" and sandbox.problem is None
+        # Without the sandbox that it requires, a preset must not let the file tools go further than with it.
+        bounds = (
+            rulebook.bounds(sandbox._replace(private=sandbox.private and live)) if live or mode == "required" else None
+        )
+        return cls(rulebook, call, rulebook.for_tool(call.tool), bounds, live)
+
+    @property
+    def disk(self) -> Disk:
+        return self.bounds.disk if self.bounds and self.confined else self.rulebook.disk
+
+    @property
+    def relaxed(self) -> bool:
+        """Whether doubt is left to the kernel. Only the preset's own sandbox does that."""
+        return self.live and self.confined and self.rulebook.terms.own is not None
+
+    @property
+    def fallbacks(self) -> list[Fallback]:
+        rulebook = self.rulebook
+        # A line that leaves a live sandbox is asked about for that, in place of the default.
+        by_default = not (self.live and rulebook.terms.own)
+        found = [
+            Fallback(each, each.other_commands, each.origin) for each in rulebook.sets if each.is_written or by_default
+        ]
+        own = rulebook.preset_set
+        if rulebook.terms.mode != "off" and not self.live and not (own and (own.is_written or own.origin)):
+            found.append(Fallback(own, "ask", rulebook.terms.origin))
+        return [fallback for fallback in found if fallback.verdict != "allow"]
+
+    @property
+    def restricts_lines(self) -> bool:
+        return bool(self.rules.by_program or self.rules.on_paths or self.fallbacks)
+
+    def path_check(self, *, near_gate: bool = False) -> PathCheck:
+        matchers = [matcher for matcher in self.rules.on_paths if matcher.covers_input(self.call)]
+        return PathCheck(self.rulebook, matchers, self.disk, self.bounds, near_gate, self.relaxed)
+
+    def doubt(self, text: str, reason: str) -> Cause:
+        closed = next((each for each in self.fallbacks if each.verdict == "deny"), None)
+        rule = closed.origin if closed else None
+        return Cause(causes.UNCLEAR, "deny" if closed else "ask", one_line(text), rule, detail=reason)

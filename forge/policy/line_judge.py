@@ -1,0 +1,154 @@
+"""A shell line before the rules, command by command, and where it would run."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from forge.config import domains
+from forge.config.diagnostics import one_line
+from forge.policy import causes
+from forge.policy.causes import Cause
+from forge.policy.decision import Decision, Opening, Placement, strictest
+from forge.policy.hearing import NAMES_PI_FOLDER, UNMATCHED, Fallback, Hearing, weigh
+from forge.policy.rules import Matcher
+from forge.policy.shell.line import analyse
+from forge.policy.shell.steps import UNKNOWN, Step, TooComplex
+from forge.policy.toolset import ESCALATION_TOOL
+
+_MAX_HOSTS = 20
+
+
+def decide_line(hearing: Hearing, text: str) -> Decision:
+    try:
+        line = _Line(hearing, text)
+        escalation = list(_escalation(hearing))
+        if not (hearing.live and hearing.bounds):
+            return line.decision(escalation)
+        is_escalated = hearing.call.tool == ESCALATION_TOOL
+        hosts = _hosts(hearing) or ()
+        if hosts or not (is_escalated or line.leaving()):
+            return replace(line.decision(escalation), placement=Placement(True, line.openings(), hosts))
+        return _unconfined(hearing, line, escalation)
+    except TooComplex as limit:
+        remedy = "Split it into simpler commands."
+        return weigh([Cause(causes.TOO_COMPLEX, "deny", one_line(text), detail=str(limit), remedy=remedy)])
+
+
+def _unconfined(hearing: Hearing, confined: "_Line", escalation: list[Cause]) -> Decision:
+    from forge.policy.outside import Departure, with_real_tmp
+
+    assert hearing.bounds
+    line = _Line(hearing._replace(confined=False), with_real_tmp(confined.text, confined.steps, hearing.bounds))
+    found = escalation
+    if not found and (why := Departure(hearing.rulebook, hearing.bounds).objection(line.steps, line.allowed())):
+        terms = hearing.rulebook.terms
+        origin = terms.own.at("outside") if terms.own else None
+        found = [Cause(causes.LEAVES, "ask", confined.leaving() or "", origin, detail=why)]
+    decision = line.decision(found)
+    moved = None if line.text == confined.text else line.text
+    return replace(decision, placement=Placement(text=moved, unseen=decision.verdict == "allow"))
+
+
+def _hosts(hearing: Hearing) -> tuple[str, ...] | None:
+    """None if the call's `hosts` are not a list of hosts."""
+    named = (hearing.call.input.get("hosts") or []) if hearing.call.tool == ESCALATION_TOOL else []
+    if not isinstance(named, list) or len(named) > _MAX_HOSTS:
+        return None
+    sound = all(isinstance(host, str) and domains.is_pattern(host) for host in named)
+    return tuple(dict.fromkeys(map(domains.canonical, named))) if sound else None
+
+
+def _escalation(hearing: Hearing) -> Iterator[Cause]:
+    if hearing.call.tool != ESCALATION_TOOL:
+        return
+    hosts, terms = _hosts(hearing), hearing.rulebook.terms
+    if hosts is None:
+        remedy = f"Give at most {_MAX_HOSTS} names such as example.com, with no scheme, port or path."
+        yield Cause(causes.BAD_ARGUMENT, "deny", "hosts", detail="its hosts are not a list of hosts", remedy=remedy)
+    elif hosts and hearing.live:
+        yield Cause(causes.MORE_HOSTS, "ask", ", ".join(hosts), terms.origin)
+    else:
+        yield Cause(causes.ESCALATION, "ask", ESCALATION_TOOL, terms.origin)
+    for host in hosts or ():
+        if ceiling := terms.ceiling_on(host):
+            yield Cause(causes.HOST_CEILING, "deny", host, ceiling.at("network"))
+
+
+class _Line:
+    def __init__(self, hearing: Hearing, text: str) -> None:
+        layout = hearing.rulebook.layout
+        self.text = text
+        self.steps = analyse(text, str(layout.cwd), str(layout.home), hearing.disk)
+        self._hearing = hearing
+        self._fallbacks = hearing.fallbacks
+        self._check = hearing.path_check(near_gate=bool(NAMES_PI_FOLDER.search(text)))
+        # A written otherCommands holds for unclear commands too, in a sandbox or not.
+        self._minds_doubt = not hearing.relaxed or bool(self._fallbacks)
+        self._found = [(step, list(self._step(step))) for step in self.steps]
+
+    def decision(self, further: Sequence[Cause]) -> Decision:
+        parts = [(step.shown, weigh(found)) for step, found in self._found if found or step.needs_allow or step.touches]
+        decision = strictest([*(part for _, part in parts), *map(Decision.of, further)]) or UNMATCHED
+        return replace(decision, parts=tuple(parts))
+
+    def leaving(self) -> str | None:
+        from forge.policy.outside import leaving
+
+        return next(filter(None, (leaving(self._hearing.rulebook, step) for step in self.steps)), None)
+
+    def allowed(self) -> list[Step]:
+        """The steps that an allow rule of the preset itself names."""
+        own = self._hearing.rulebook.preset_set
+        allowing = [matcher for matcher in (own.matchers if own else ()) if matcher.rule.verdict == "allow"]
+        return [
+            step for step in self.steps if any(m in allowing and any(self._command(step, m)) for m in self._on(step))
+        ]
+
+    def openings(self) -> tuple[Opening, ...]:
+        return tuple(
+            Opening(cause.real_path, cause.access or "read", cause.rule, _makes_folders(step))
+            for step, found in self._found
+            for cause in found
+            if cause.ground is causes.PATH and cause.ruling == "ask" and cause.real_path
+        )
+
+    def _on(self, step: Step) -> Sequence[Matcher]:
+        return self._hearing.rules.by_program.get(os.path.basename(step.written[0].text), ()) if step.written else ()
+
+    def _step(self, step: Step) -> Iterator[Cause]:
+        # With no rule on commands or paths, only the gate's own files are at stake.
+        at_stake = step.doubt and (self._hearing.restricts_lines or self._check.near_gate or step.unreadable)
+        if step.doubt and at_stake and self._minds_doubt:
+            yield self._hearing.doubt(step.shown, step.doubt)
+        spoken_for = set()
+        for matcher in self._on(step):
+            for cause in self._command(step, matcher):
+                if cause.ground is causes.COMMAND:
+                    spoken_for.add(self._hearing.rulebook.owners[matcher])
+                yield cause
+        yield from self._check.touches(step.touches)
+        if step.needs_allow:
+            yield from (_unnamed(step, each) for each in self._fallbacks if each.owner not in spoken_for)
+
+    def _command(self, step: Step, matcher: Matcher) -> Iterator[Cause]:
+        found, command = matcher.command_in(step)
+        if found is False or (found is None and not self._minds_doubt):
+            return
+        if (matcher.rule.verdict == "allow" and step.altered) or not matcher.covers_input(self._hearing.call):
+            return
+        if matcher.rule.paths:
+            # The kernel knows nothing of a rule that holds for some commands only.
+            hits = self._check._replace(matchers=[matcher], near_gate=False, trusts_kernel=False).touches(step.touches)
+            yield from hits if found else (hit._replace(verdict="ask") for hit in hits)
+        else:
+            yield matcher.cause(causes.COMMAND if found else causes.POSSIBLE_COMMAND, command)
+
+
+def _makes_folders(step: Step) -> bool:
+    return bool(step.written) and os.path.basename(step.written[0].text) == "mkdir"
+
+
+def _unnamed(step: Step, fallback: Fallback) -> Cause:
+    name = one_line(" ".join(word.text.replace(UNKNOWN, "...") for word in step.words[:2]), 40)
+    ground = causes.ALTERED_COMMAND if step.altered else causes.OTHER_COMMAND
+    return Cause(ground, fallback.verdict, name, fallback.origin, detail=step.altered or "")

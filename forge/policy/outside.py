@@ -1,0 +1,142 @@
+"""Lines that run unconfined: whether the model could have chosen what runs, and where their /tmp is."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from forge.policy.bounds import ANY_NAME, Bounds, Level
+from forge.policy.git import GitConfig
+from forge.policy.paths import Target, lineage, target_of
+from forge.policy.private_tmp import TMP
+from forge.policy.rulebook import Rulebook
+from forge.policy.shell.operands import parse
+from forge.policy.shell.programs import FILTERS, PROGRAMS
+from forge.policy.shell.steps import STREAMS, UNKNOWN, Step
+
+_PLAIN_TMP_PATH = re.compile(rf"{TMP}(/[\w./+-]*)?")
+# jq, and gh's copy of it, can print the variables that the sandbox withholds.
+_READS_ENVIRONMENT = re.compile(r"(?<![\w.])env\b|\$ENV|\b(import|include)\b")
+_OTHER_GITHUB_HOST = re.compile(
+    r"(?!https://github\.com/)\w+://\S*|(-R|--repo=)?(?!github\.com/)[\w-]+(\.[\w-]+)+(:\d+)?[/:][^/\s]+/\S+"
+)
+_GH_OPTIONS = re.compile(r"-w|--(web|hostname|editor)\b.*")
+_UNCLEAR = "part of the line is not known until it runs"
+
+
+def leaving(rulebook: Rulebook, step: Step) -> str | None:
+    """The `outside` entry that this step is, if it is one."""
+    found = [matcher.command_in(step) for matcher in rulebook.outside]
+    return found[0][1] if all(certain for certain, _ in found) else None
+
+
+def with_real_tmp(text: str, steps: Sequence[Step], bounds: Bounds) -> str:
+    """The line with each plain path in the private /tmp replaced by where that file really is."""
+    named = {touch.path for step in steps for touch in step.touches if _PLAIN_TMP_PATH.fullmatch(touch.path)}
+    moved = {path: bounds.disk.resolve(path) for path in named if bounds.view and bounds.view.is_private(path)}
+    usable = {path: real for path, real in moved.items() if re.fullmatch(r"[\w./+-]+", real)}
+    token = rf"""(?<=[\s=<>@'"]){_PLAIN_TMP_PATH.pattern}(?=[\s;&|<>)'"]|\Z)"""
+    return re.sub(token, lambda found: usable.get(found[0], found[0]), text)
+
+
+class Departure:
+    """A line with an `outside` command. It runs unasked only if nothing here speaks against it."""
+
+    def __init__(self, rulebook: Rulebook, bounds: Bounds) -> None:
+        self._book = rulebook
+        self._bounds = bounds
+        self._disk = rulebook.disk
+
+    def objection(self, steps: Sequence[Step], allowed: Sequence[Step]) -> str | None:
+        """`allowed` are the steps that an allow rule of the preset names."""
+        return next((found for step in steps for found in self._objections(step, step in allowed)), None)
+
+    def _objections(self, step: Step, is_allowed: bool) -> Iterator[str]:
+        if step.doubt or not all(word.exact for word in step.written):
+            yield _UNCLEAR
+        if step.altered:
+            yield step.altered
+        yield from self._writes(step)
+        if not step.written:
+            return
+        program, name = step.written[0].text, " ".join(word.text for word in step.words[:3])
+        if leaving(self._book, step):
+            yield from [] if is_allowed else [f"no rule allows `{name}`"]
+        elif not self._is_harmless(step):
+            yield f"`{name}` would run outside with it"
+        if self._is_models(program, step):
+            yield f"`{program}` is in a folder that commands can write"
+        if program in ("gh", "jq") and any(_READS_ENVIRONMENT.search(word.text) for word in step.written):
+            yield "it may print the environment"
+        if os.path.basename(program) in ("git", "gh"):
+            yield from self._repository(step)
+
+    @staticmethod
+    def _is_harmless(step: Step) -> bool:
+        program = step.written[0].text
+        wraps = program in PROGRAMS and PROGRAMS[program].wraps is not None and not step.needs_allow
+        return wraps or (program in FILTERS and not any(touch.access == "read" for touch in step.touches))
+
+    def _is_writable(self, path: str) -> bool:
+        target = Target(path, self._disk.resolve(path))
+        return self._bounds.level(target, self._book.for_tool("bash").on_paths) is Level.WRITABLE
+
+    def _writes(self, step: Step) -> Iterator[str]:
+        for touch in (each for each in step.touches if each.access == "write" and not STREAMS.fullmatch(each.path)):
+            for path in (os.path.join(folder, touch.path) for folder in touch.place):
+                if UNKNOWN in path or target_of(path, self._disk) is None:
+                    yield _UNCLEAR
+                elif not self._is_writable(path):
+                    yield f"it writes {touch.path}, which a confined command could not"
+
+    def _is_models(self, program: str, step: Step) -> bool:
+        folders = [""] if "/" in program else os.get_exec_path()
+        for path in (os.path.join(place, folder, program) for place in step.place for folder in folders):
+            if UNKNOWN in path or self._disk.exists(path):
+                links = (os.path.normpath(path), self._disk.resolve(path))
+                return UNKNOWN in path or any(self._bounds.in_reach(each) and self._is_open(each) for each in links)
+        return False
+
+    def _is_open(self, path: str) -> bool:
+        return not self._book.protection.covers(Target(path, path))
+
+    def _repository(self, step: Step) -> Iterator[str]:
+        repository, home = self._bounds.repository, str(self._book.layout.home)
+        if not all(map(self._is_in_own_repository, step.place)):
+            yield "it runs in a repository that the model may have made"
+        config = GitConfig(repository, home, self._disk) if repository else None
+        if repository and config:
+            hooks = [f"{folder}/{ANY_NAME}" for folder in (f"{repository.common}/hooks", *config.hook_folders)]
+            controls = [*config.files, *hooks, f"{repository.folder}/commondir", f"{repository.tree}/.git"]
+            if any(map(self._is_writable, controls[: -1 if repository.folder == controls[-1] else None])):
+                yield "this repository's config or hooks are not protected"
+            if any(self._bounds.in_reach(folder) for folder in config.hook_folders):
+                yield "this repository's hooks are part of the project"
+        if os.path.basename(step.written[0].text) == "git":
+            yield from self._remotes(step, config)
+        elif any(_GH_OPTIONS.fullmatch(w.text) or _OTHER_GITHUB_HOST.fullmatch(w.text) for w in step.written):
+            yield "it names another host or program"
+
+    def _is_in_own_repository(self, place: str) -> bool:
+        own = self._bounds.repository.tree if self._bounds.repository else None
+        for folder in () if UNKNOWN in place else lineage(self._disk.resolve(place)):
+            # Git takes any folder with a HEAD for a bare repository, whose config lies beside it.
+            if self._disk.exists(f"{folder}/HEAD"):
+                return False
+            if self._disk.exists(f"{folder}/.git"):
+                return folder == own
+        return UNKNOWN not in place
+
+    def _remotes(self, step: Step, config: GitConfig | None) -> Iterator[str]:
+        program = PROGRAMS.get(" ".join(["git", *(word.text for word in step.words[1:2])]))
+        if program is None or "--upload-pack" not in program.runs:
+            return
+        arguments = parse(program, step.words[2:])
+        named = arguments.operands[: None if arguments.has("-m --multiple") else 1]
+        urls = [each for each in (config.settings if config else ()) if each.name in ("url", "pushurl")]
+        for word in named:
+            if f"remote {word.text}" not in (each.section for each in urls):
+                yield f"`{word.text}` is not one of this repository's remotes"
+        local = (each.value.removeprefix("file://") for each in urls if each.section.startswith("remote "))
+        paths = (os.path.join(self._bounds.top, url, ANY_NAME) for url in local if ":" not in url.partition("/")[0])
+        if any(map(self._is_writable, paths)):
+            yield "one of this repository's remotes is in a folder that commands can write"

@@ -1,0 +1,70 @@
+"""The file system as a confined command sees it: /tmp is a folder of the session's own."""
+
+import os
+from collections.abc import Iterable
+
+from forge.policy.disk import Disk
+from forge.policy.paths import inside
+
+TMP = "/tmp"
+STATE_PREFIX = "forge-sandbox-"
+IMAGINED = f"{TMP}/{STATE_PREFIX}0/tmp"
+"""Stands for that folder where no sandbox runs, as in `forge explain`."""
+
+_MAX_LINKS = 40
+
+
+class PrivateTmp(Disk):
+    """Takes paths as a command would give them. `resolve` says where on the real disk they lead."""
+
+    def __init__(self, disk: Disk, folder: str, wanted: Iterable[str]) -> None:
+        self._disk = disk
+        self.folder = folder
+        below = {path for path in wanted if inside(path, TMP) and path != TMP}
+        self.carried = sorted(path for path in below if not any(inside(path, other) for other in below - {path}))
+        """Folders of the real /tmp that appear in the private one, such as a project that lies there."""
+        self._kept = tuple(f"{path}/" for path in self.carried)
+
+    def is_private(self, path: str) -> bool:
+        return inside(path, TMP) and not f"{path}/".startswith(self._kept)
+
+    def on_disk(self, path: str) -> str:
+        return self.folder + path.removeprefix(TMP) if self.is_private(path) else path
+
+    def as_seen(self, path: str) -> str:
+        return TMP + path.removeprefix(self.folder) if inside(path, self.folder) else path
+
+    def resolve(self, path: str) -> str:
+        reached, pending, links = "/", self.as_seen(path).split("/")[::-1], 0
+        while pending:
+            name = pending.pop()
+            step = os.path.normpath(os.path.join(reached, name))
+            if links < _MAX_LINKS and name not in ("", ".", "..") and (target := self._disk.link(self.on_disk(step))):
+                links += 1
+                pending += target.split("/")[::-1]
+                reached = "/" if target.startswith("/") else reached
+            else:
+                reached = step
+        return self.on_disk(reached)
+
+    def _leads_to_carried(self, real: str) -> bool:
+        return inside(real, self.folder) and any(inside(path, self.as_seen(real)) for path in (TMP, *self.carried))
+
+    def _entry(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        return self.on_disk(os.path.normpath(os.path.join(self.as_seen(self.resolve(folder)), name)))
+
+    def exists(self, path: str) -> bool:
+        return self._disk.exists(entry := self._entry(path)) or self._leads_to_carried(entry)
+
+    def is_folder(self, path: str) -> bool:
+        return self._disk.is_folder(real := self.resolve(path)) or self._leads_to_carried(real)
+
+    def entries(self, folder: str) -> list[tuple[str, str]]:
+        return self._disk.entries(self.resolve(folder))
+
+    def link(self, path: str) -> str | None:
+        return self._disk.link(self._entry(path))
+
+    def text(self, path: str) -> str:
+        return self._disk.text(self.resolve(path))

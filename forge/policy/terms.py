@@ -1,0 +1,66 @@
+"""The `sandbox` keys of every file in force, combined. Only the preset's own key grants anything."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from forge.config import domains
+from forge.config.diagnostics import Origin
+from forge.config.models import Names, Preset, Sandbox, SandboxMode
+from forge.config.names import grants
+
+_MODES: tuple[SandboxMode, ...] = ("off", "auto", "required")
+
+
+def has_own_sandbox(preset: Preset | None) -> bool:
+    return preset is not None and "sandbox" in preset.written and preset.sandbox.mode != "off"
+
+
+class Terms(NamedTuple):
+    own: Sandbox | None
+    """The preset's key, unless its mode is off."""
+    ceilings: tuple[Sandbox, ...]
+    mode: SandboxMode
+    origin: Origin | None
+
+    @classmethod
+    def of(cls, preset: Preset | None, ceilings: Sequence[Sandbox]) -> "Terms":
+        own = preset.sandbox if preset and has_own_sandbox(preset) else None
+        speaking = [*([own] if own else []), *(each for each in ceilings if "mode" in each.written)]
+        deciding = max(speaking, key=lambda each: _MODES.index(each.mode), default=Sandbox(mode="off"))
+        return cls(own, tuple(ceilings), deciding.mode, deciding.at("mode"))
+
+    def limiting(self, name: str) -> list[Sandbox]:
+        return [each for each in self.ceilings if name in each.written]
+
+    def _lists(self, name: str) -> list[Names]:
+        return [getattr(each, name) for each in (self.own or Sandbox(), *self.limiting(name))]
+
+    def ceiling_on(self, host: str) -> Sandbox | None:
+        """The file that keeps a host out of reach, whatever the preset or a person says."""
+        return next((each for each in self.limiting("network") if not domains.listed(each.network, host)), None)
+
+    @property
+    def hosts(self) -> list[str]:
+        lists = self._lists("network")
+        named = dict.fromkeys(domains.canonical(host) for each in lists for host in each)
+        return [host for host in named if all(domains.listed(each, host) for each in lists)]
+
+    @property
+    def local_ports(self) -> list[int]:
+        return self._ports("local_ports")
+
+    @property
+    def published(self) -> list[int]:
+        return self._ports("publish")
+
+    def _ports(self, name: str) -> list[int]:
+        own, *ceilings = (set(getattr(each, name)) for each in (self.own or Sandbox(), *self.limiting(name)))
+        return sorted(own.intersection(*ceilings))
+
+    def keeps(self, variable: str) -> bool:
+        return all(grants(each, variable) for each in self._lists("env"))
+
+    @property
+    def outside(self) -> list[Names]:
+        """A command leaves the sandbox if it is in every one of these lists."""
+        return self._lists("outside")
