@@ -1,7 +1,7 @@
 """The hooks. Forge's own plugins are called first, in a fixed order, then everyone else's."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
@@ -12,6 +12,9 @@ from forge.prompt.facts import Macro, Slot
 from forge.prompt.messages import Message, Request
 from forge.session.effects import Flow
 from forge.session.state import Session
+
+if TYPE_CHECKING:
+    from forge.sandbox.refusals import Refusal
 
 hookspec = pluggy.HookspecMarker("forge")
 hookimpl = pluggy.HookimplMarker("forge")
@@ -45,6 +48,12 @@ class Hooks:
     @hookspec
     def tool_decided(self, session: Session, call: ToolCall, decision: Decision) -> None:
         """Observe the final decision on a live call, after any question."""
+
+    @hookspec
+    def sandbox_refused(
+        self, session: Session, call: ToolCall, refused: "Sequence[Refusal]", noticed: Sequence[str]
+    ) -> None:
+        """Observe what the sandbox kept a call from doing, and what was found after it."""
 
     @hookspec(firstresult=True)
     def tool_result(self, session: Session, call: ToolCall, text: str) -> str | None:

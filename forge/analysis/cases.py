@@ -7,10 +7,10 @@ from forge.config.models import Case, RegisteredTool
 from forge.config.validation import Validator
 from forge.engine import Forge
 from forge.policy.decision import Decision, ToolCall
-from forge.policy.toolset import ToolInfo, source_key
+from forge.policy.toolset import ESCALATION_TOOL, ToolInfo, source_key
 from forge.session.host import stock_tools
 
-_CASE_KEYS = ("tool", "input", "capabilities", "registered", "baseline")
+_CASE_KEYS = ("tool", "input", "capabilities", "registered", "baseline", "sandbox")
 
 
 class Outcome(NamedTuple):
@@ -38,8 +38,10 @@ def arrange(forge: Forge, case: Case) -> None:
         tool.name: ToolInfo(tool.name, source_key(tool.source), tool.exposure or "direct")
         for tool in case.registered or ()
     }
+    registered.setdefault(ESCALATION_TOOL, ToolInfo(ESCALATION_TOOL))
     forge.assume_tools(stock_tools() if case.registered is None else registered, case.baseline)
     forge.update_host(script_models_off=True)
+    forge.assume_sandbox(case.sandbox)
     forge.assume_capabilities(case.capabilities)
     forge.sync()
     forge.take_effects()

@@ -12,7 +12,7 @@ from forge.config.diagnostics import ForgeError, one_line
 from forge.config.models import Case
 from forge.engine import Forge
 from forge.policy.decision import Decision
-from forge.policy.toolset import FILE_TOOLS, SHELL_TOOLS
+from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS
 
 
 def _input(tool: str, argument: str | None) -> dict[str, Any]:
@@ -24,9 +24,9 @@ def _input(tool: str, argument: str | None) -> dict[str, Any]:
         parsed = None
     if isinstance(parsed, dict):
         return parsed
-    if tool not in (*SHELL_TOOLS, *FILE_TOOLS):
+    if tool not in (*SHELL_TOOLS, ESCALATION_TOOL, *FILE_TOOLS):
         raise ForgeError(f"The arguments of {tool} must be a JSON object.")
-    return {"command" if tool in SHELL_TOOLS else "path": argument}
+    return {"path" if tool in FILE_TOOLS else "command": argument}
 
 
 def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
@@ -36,6 +36,7 @@ def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
         "reason": forge.describe(outcome.call, decision),
         "rule": decision.rule,
         "causes": [cause.as_json() for cause in decision.causes],
+        "confined": decision.confined,
         "active": outcome.active,
         "parts": [
             {"command": text, "verdict": part.verdict, "reason": part.reason, "rule": part.rule}
@@ -44,12 +45,14 @@ def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _explain_lines(forge: Forge) -> None:
+def _explain_lines(forge: Forge, no_sandbox: bool) -> None:
     for number, line in enumerate(sys.stdin.buffer, 1):
         if not line.strip():
             continue
         try:
-            answer = _as_json(forge, decide(forge, read_case(json.loads(line), "<stdin>", number)))
+            case = read_case(json.loads(line), "<stdin>", number)
+            case.sandbox = case.sandbox and not no_sandbox
+            answer = _as_json(forge, decide(forge, case))
         except (ForgeError, ValueError, RecursionError) as problem:
             reason = f"line {number} is not a case: {problem}"
             answer = {"verdict": "deny", "reason": reason, "rule": None, "causes": [], "active": [], "error": True}
@@ -65,6 +68,7 @@ def explain(
     tool: Annotated[str | None, typer.Argument(show_default=False)] = None,
     argument: Annotated[str | None, typer.Argument(help="The command, the path or a JSON object.")] = None,
     capability: Annotated[list[str] | None, typer.Option(help="Enable this capability first.")] = None,
+    no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help="As if the sandbox could not start.")] = False,
     jsonl: Annotated[bool, typer.Option("--jsonl", help="Read one case a line from stdin.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -73,9 +77,9 @@ def explain(
         raise ForgeError("Give a tool, as in `forge explain reviewer bash ls`, or --jsonl, but not both.")
     forge = Forge.open(preset)
     if tool is None:
-        _explain_lines(forge)
+        _explain_lines(forge, no_sandbox)
         return
-    case = Case(tool=tool, input=_input(tool, argument), capabilities=tuple(capability or ()))
+    case = Case(tool=tool, input=_input(tool, argument), capabilities=tuple(capability or ()), sandbox=not no_sandbox)
     outcome = decide(forge, assuming_registered(case))
     if as_json:
         say_json(_as_json(forge, outcome))
@@ -83,5 +87,7 @@ def explain(
     say_marked(outcome.decision.verdict, _why(outcome.decision))
     if outcome.decision.remedy:
         say(f"      {outcome.decision.remedy}")
+    if outcome.decision.placement and tool not in FILE_TOOLS and outcome.decision.verdict != "deny":
+        say(f"      It runs {'confined, in' if outcome.decision.confined else 'unconfined, outside'} the sandbox.")
     for text, part in outcome.decision.parts:
         say_marked(part.verdict, f"{one_line(text)}\n        {_why(part)}", indent="  ")

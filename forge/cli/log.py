@@ -14,10 +14,12 @@ from forge.config.names import matches
 from forge.records.audit import AuditLog
 from forge.records.lines import Record
 
+_ON_CALLS = ("decision", "sandbox")
+
 
 def _show(record: Record) -> None:
     where = f"{str(record.get('time'))[:19]}Z {record.get('preset') or 'no preset'}"
-    if record.get("event") == "decision":
+    if record.get("event") in _ON_CALLS:
         subject = one_line(str(record.get("command") or record.get("path") or ""), 200)
         rule = f" ({record['rule']})" if record.get("rule") else ""
         why = "" if record.get("verdict") == "allow" else f"\n      {record.get('reason')}{rule}"
@@ -43,7 +45,7 @@ def log(
     def wanted(record: Record) -> bool:
         key = str(record.get("preset"))
         return (
-            (changes or record.get("event") == "decision")
+            (changes or record.get("event") in _ON_CALLS)
             and verdict in (None, record.get("verdict"))
             and (tool is None or matches(tool, str(record.get("tool"))))
             and preset in (None, key, key.rpartition(":")[2])

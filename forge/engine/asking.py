@@ -8,6 +8,7 @@ from dataclasses import replace
 from forge.config.diagnostics import one_line, printable
 from forge.config.models import Verdict
 from forge.policy.decision import Decision, ToolCall
+from forge.policy.toolset import ESCALATION_TOOL, SHELL_TOOLS
 from forge.session import effects, selection
 from forge.session.effects import Flow
 from forge.session.state import Session
@@ -22,12 +23,14 @@ def _fingerprint(call: ToolCall) -> str:
 def _question(call: ToolCall, decision: Decision) -> str:
     """A person must see all that they approve, so a command is never shortened."""
     command = call.input.get("command")
+    given = [f"The model's reason: {one_line(str(call.input.get('reason')), 500)}"] * (call.tool == ESCALATION_TOOL)
     shown = (
-        [command]
-        if isinstance(command, str) and call.tool in ("bash", "powershell")
+        [command, *given]
+        if isinstance(command, str) and call.tool in (*SHELL_TOOLS, ESCALATION_TOOL)
         else [f"{name}: {one_line(json.dumps(value, ensure_ascii=False), 2000)}" for name, value in call.input.items()]
     )
-    return printable("\n".join([f"Forge: allow {call.tool}?", *shown, f"Asked because {decision.reason}"]))
+    reasons = [f"Asked because {reason}" for reason in dict.fromkeys(cause.sentence for cause in decision.causes)]
+    return printable("\n".join([f"Forge: allow {call.tool}?", *shown, *reasons]))
 
 
 def settle(session: Session, call: ToolCall, decision: Decision, judge: Callable[[], Decision]) -> Flow[Decision]:
@@ -46,6 +49,8 @@ def settle(session: Session, call: ToolCall, decision: Decision, judge: Callable
     # The preset may have changed while the question was open.
     if (current := judge()).verdict == "deny":
         return current
+    if current.placement != decision.placement:
+        return outcome("deny", "the rules changed while the user was being asked")
     if answer == FOR_SESSION:
         selection.approve(session, _fingerprint(call))
     return outcome("allow", "approved by the user")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pluggy
 
@@ -14,9 +14,11 @@ from forge.config.presets import LoadedPreset
 from forge.engine import asking, commands, judging, publish
 from forge.hookspecs import Hooks
 from forge.plugins import built_in_plugins, capability_tool, gate
+from forge.plugins.sandbox import Sandboxing
 from forge.policy import causes
 from forge.policy.decision import Decision, ToolCall
 from forge.policy.disk import Disk
+from forge.policy.rulebook import Rulebook, Standing
 from forge.policy.toolset import ToolInfo
 from forge.prompt.messages import Message, Request
 from forge.session import activations, baseline, effects, lifecycle, selection
@@ -24,6 +26,9 @@ from forge.session.effects import Effect, Flow, finish
 from forge.session.entries import Entry
 from forge.session.host import Host
 from forge.session.state import Choice, Process, Session
+
+if TYPE_CHECKING:
+    from forge.sandbox.engine import Job, Launch
 
 UNOPPOSED = Decision("allow", "nothing forbids it")
 
@@ -45,6 +50,7 @@ class Forge:
     ) -> None:
         self._manager = pluggy.PluginManager("forge")
         self._manager.add_hookspecs(Hooks)
+        self._sandboxing = Sandboxing()
         host = host or Host()
         process = Process(self._register(plugins, audit), removed, host.has("context_with_system"))
         self.session = Session(find_layout(cwd, root, cache), host, self._manager.hook, disk or Disk(), process)
@@ -67,7 +73,7 @@ class Forge:
         except (Exception, SystemExit) as problem:
             failure = f"A Forge plugin failed to load: {problem!r}. Mend or uninstall it, then restart Pi."
         # pluggy calls the last registered first.
-        for plugin in reversed(built_in_plugins(audited=audit)):
+        for plugin in reversed(built_in_plugins(self._sandboxing, audited=audit)):
             self._manager.register(plugin)
         return failure
 
@@ -79,6 +85,10 @@ class Forge:
     @property
     def preset(self) -> LoadedPreset | None:
         return self.session.preset
+
+    @property
+    def rulebook(self) -> Rulebook:
+        return self.session.setup.rulebook
 
     @property
     def layout(self) -> Layout:
@@ -173,6 +183,10 @@ class Forge:
     def assume_capabilities(self, wanted: Sequence[str | ToolChanges]) -> None:
         activations.assume(self.session, wanted)
 
+    def assume_sandbox(self, live: bool) -> None:
+        """Judge as if a sandbox were live, or as if none could start."""
+        lifecycle.note_sandbox(self.session, Standing() if live else Standing("the case says so", private=False))
+
     def notify(self, text: str, level: effects.Level = "info") -> None:
         self.session.notify(text, level)
 
@@ -227,6 +241,26 @@ class Forge:
 
     def completions(self, family: str, prefix: str) -> list[str]:
         return commands.completions(self.session, family, prefix)
+
+    def offer_sandbox(self, owner: int, folder: str | None) -> None:
+        """The host can run commands as `begin_command` says. `folder` is what it remembered as `sandbox`."""
+        self._sandboxing.attach(owner, folder)
+
+    def prepare_sandbox(self) -> None:
+        self._sandboxing.prepare(self.session)
+
+    def begin_command(self, call: str, job: "Job", prefix: str | None) -> "Launch":
+        self.require_ready()
+        return self._sandboxing.begin(self.session, call, job, prefix)
+
+    def end_command(self, call: str, output: str, *, failed: bool) -> str | None:
+        return self._sandboxing.end(self.session, call, output, failed=failed)
+
+    def share_with_sandbox(self, text: str) -> None:
+        self._sandboxing.share(text)
+
+    def close_sandbox(self, *, keep_tmp: bool) -> None:
+        self._sandboxing.close(keep_tmp=keep_tmp)
 
     def shut_down(self) -> bool:
         """Gives the host its tools back. Returns whether it must have none until the next Forge has started."""

@@ -7,6 +7,7 @@ import pluggy
 from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall, strictest
+from forge.policy.toolset import ESCALATION_TOOL
 from forge.session.state import Session
 
 
@@ -14,8 +15,18 @@ def judge(session: Session, call: ToolCall) -> Decision | None:
     if session.problem:
         return Decision.of(Cause(causes.TOOL, "deny", call.tool, detail=session.problem))
     # Not through pluggy's own call, in which a wrapper could overrule the other plugins.
-    answers = [_answer(session, plugin, call) for plugin in reversed(session.hooks.tool_call.get_hookimpls())]
+    plugins = reversed(session.hooks.tool_call.get_hookimpls())
+    answers = [_answer(session, plugin, each) for plugin in plugins for each in _readings(plugin, call)]
     return strictest(answer for answer in answers if answer is not None)
+
+
+def _is_built_in(plugin: pluggy.HookImpl) -> bool:
+    return plugin.function.__module__.startswith("forge.plugins.")
+
+
+def _readings(plugin: pluggy.HookImpl, call: ToolCall) -> list[ToolCall]:
+    """A plugin that guards `bash` need not know that an escalated command is one too."""
+    return [call, replace(call, tool="bash")] if call.tool == ESCALATION_TOOL and not _is_built_in(plugin) else [call]
 
 
 def _answer(session: Session, plugin: pluggy.HookImpl, call: ToolCall) -> Decision | None:
@@ -26,7 +37,7 @@ def _answer(session: Session, plugin: pluggy.HookImpl, call: ToolCall) -> Decisi
             raise TypeError(f"it returned {type(answer).__name__}, not a Decision")
     except (Exception, SystemExit) as problem:
         answer = Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Mend or uninstall it.")
-    if answer is None or answer.verdict == "allow" or answer.causes:
+    if answer is None or (_is_built_in(plugin) and (answer.causes or answer.verdict == "allow")):
         return answer
     cause = Cause(causes.PLUGIN, answer.verdict, name, answer.rule, detail=answer.reason, remedy=answer.remedy)
-    return replace(answer, causes=(cause,))
+    return replace(answer, causes=() if answer.verdict == "allow" else (cause,), placement=None)

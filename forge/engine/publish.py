@@ -15,6 +15,7 @@ def _status(session: Session) -> str | None:
         session.preset.id if session.preset else "no preset",
         *(f"+{a.name}" for a in session.activations),
     ]
+    names += {"live": ["(sandbox)"], "failed": ["(no sandbox)"]}.get(session.sandbox_state, [])
     return f"forge: {' '.join(names)}"
 
 
@@ -38,4 +39,4 @@ def publish(session: Session) -> None:
         session.emit(effects.status(_status(session)))
         session.emit(effects.export(_environment(session)))
 
-    session.derive(publish, (session.setup, session.activations, session.problem), emit)
+    session.derive(publish, (session.setup, session.activations, session.problem, session.sandbox), emit)

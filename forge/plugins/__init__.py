@@ -10,6 +10,7 @@ from forge.plugins import (
     preset_commands,
     profile_commands,
     rules,
+    sandbox,
     shims,
     status,
     system_prompt,
@@ -17,8 +18,8 @@ from forge.plugins import (
 )
 
 
-def built_in_plugins(*, audited: bool) -> list[object]:
+def built_in_plugins(sandboxing: sandbox.Sandboxing, *, audited: bool) -> list[object]:
     """In the order in which their hooks run."""
-    judging = [gate, rules, codemode, tool_names]
+    judging = [gate, sandboxing, rules, codemode, tool_names]
     prompting = [capabilities, system_prompt, shims, capability_tool, compaction.Compaction()]
     return [*judging, *prompting, preset_commands, profile_commands, status.Status(), *([audit] if audited else [])]

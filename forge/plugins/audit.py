@@ -1,15 +1,19 @@
 """Writes every live decision, and every change of preset or capability, to the audit log."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from forge.config.diagnostics import one_line
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, ToolCall
+from forge.policy.toolset import ESCALATION_TOOL, SHELL_TOOLS
 from forge.records.audit import AuditLog
 from forge.session.state import Session
+
+if TYPE_CHECKING:
+    from forge.sandbox.refusals import Refusal
 
 _MAX_TEXT = 8000
 _HEREDOC_BODY = re.compile(r"""((?<!<)<<-?[ \t]*['"\\]?([\w.-]+)[^\n]*\n).*?(^\t*\2$|\0)""", re.DOTALL | re.MULTILINE)
@@ -52,9 +56,19 @@ def tool_decided(session: Session, call: ToolCall, decision: Decision) -> None:
     # With nothing in force there was nothing to decide.
     if session.preset or session.restricted or session.activations or decision.verdict != "allow":
         fields = {"tool": call.tool, "call": call.id, "parent": call.parent, "verdict": decision.verdict}
-        _write(
-            session, "decision", fields | {"reason": decision.reason, "rule": decision.rule} | _subject(call, decision)
-        )
+        why = {"reason": decision.reason, "rule": decision.rule}
+        where = {"confined": decision.confined} if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL) else {}
+        _write(session, "decision", fields | why | where | _subject(call, decision))
+
+
+@hookimpl
+def sandbox_refused(session: Session, call: ToolCall, refused: "Sequence[Refusal]", noticed: Sequence[str]) -> None:
+    fields = {"tool": call.tool, "call": call.id, "parent": call.parent, "verdict": "deny"}
+    found = {
+        "reason": "; ".join([*(f"in the sandbox, {each}" for each in refused), *noticed]),
+        "refused": [{"kind": each.kind, "subject": each.subject} for each in refused],
+    }
+    _write(session, "sandbox", fields | found | _subject(call, Decision("allow")))
 
 
 @hookimpl

@@ -23,6 +23,9 @@ def status_text(session: Session) -> str:
     if overlay:
         lines.append(f"Also restricted by: {overlay.key}")
     lines += [f"Policy: {document.path}" for document in session.setup.library.policies()]
+    if session.sandbox_state != "off":
+        failure = f", as {session.sandbox.problem}" * (session.sandbox_state == "failed")
+        lines.append(f"Sandbox: {session.sandbox_state}{failure}")
     return "\n".join([*lines, f"Tools: {', '.join(session.selected_tools) or 'none'}"])
 
 

@@ -8,6 +8,7 @@ from forge.config.diagnostics import Diagnostic
 from forge.config.presets import LoadedPreset
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, ToolCall
+from forge.policy.hearing import Hearing
 from forge.policy.judge import decide, hides
 from forge.policy.paths import pi_paths
 from forge.policy.rule_lint import lint_rules
@@ -20,24 +21,26 @@ _NO_MATCHES = "No matches found"
 
 @hookimpl
 def tool_call(session: Session, call: ToolCall) -> Decision | None:
-    return decide(session.setup.rulebook, call) if session.restricted else None
+    return decide(session.setup.rulebook, call, session.sandbox) if session.restricted else None
 
 
 @hookimpl
 def tool_result(session: Session, call: ToolCall, text: str) -> str | None:
     """Takes the lines of denied files out of grep's output, leaving no sign that they matched."""
-    if call.tool != "grep" or not session.setup.rulebook.has_path_rules:
+    if call.tool != "grep" or not session.setup.rulebook.limits_paths:
         return None
-    folder = pi_paths(call.tool, str(call.input.get("path") or ""), session.layout, session.disk)[0]
-    if not session.disk.is_folder(folder):
+    disk = Hearing.of(session.setup.rulebook, call, session.sandbox).disk
+    folder = pi_paths(call.tool, str(call.input.get("path") or ""), session.layout, disk)[0]
+    if not disk.is_folder(folder):
         return None
+    is_hidden = hides(session.setup.rulebook, call, session.sandbox)
     visible: dict[str, bool | None] = {}
 
     def shows(name: str) -> bool | None:
         if name not in visible:
             path = os.path.join(folder, name)
-            exists = "\0" not in path and session.disk.exists(path)
-            visible[name] = not hides(session.setup.rulebook, call, path, folder) if exists else None
+            exists = "\0" not in path and disk.exists(path)
+            visible[name] = not is_hidden(path, folder) if exists else None
         return visible[name]
 
     def keeps(line: str) -> bool:
@@ -52,10 +55,10 @@ def tool_result(session: Session, call: ToolCall, text: str) -> str | None:
 
 @hookimpl
 def subscriptions(session: Session) -> Iterator[str]:
-    if session.setup.rulebook.has_path_rules:
+    if session.setup.rulebook.limits_paths:
         yield "tool_result:grep"
 
 
 @hookimpl
 def check_preset(session: Session, preset: LoadedPreset) -> Iterator[Diagnostic]:
-    return lint_rules(Rulebook.of([preset], [], session.layout, session.disk))
+    return lint_rules(Rulebook.of(preset, [], session.layout, session.disk))

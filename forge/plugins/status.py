@@ -40,6 +40,7 @@ def _report(session: Session) -> str:
             "preset": session.preset.source.path if session.preset else None,
             "problem": session.problem,
             "compiles": session.process.compiles,
+            "sandbox": session.sandbox_state,
             "registered": list(session.host.tools),
             "active": list(session.host.active),
         }

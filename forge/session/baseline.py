@@ -7,7 +7,7 @@ is restored when Forge has nothing left to enforce. What Forge itself turns on n
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from forge.policy.toolset import CONTROL_TOOL, ToolInfo
+from forge.policy.toolset import CONTROL_TOOL, ESCALATION_TOOL, ToolInfo
 from forge.session import effects, entries
 from forge.session.state import Session, ToolRecord
 
@@ -17,6 +17,7 @@ def _manages_tools(session: Session) -> bool:
     return bool(
         session.tools.gate_on
         or session.activations
+        or session.setup.rulebook.terms.own
         or session.process.inherited_removals
         or (preset and preset.offers)
         or any(loaded.model.tools.initial is not None for loaded in session.setup.presets)
@@ -94,7 +95,11 @@ def adopt(session: Session, branch: Sequence[entries.Entry], remembered: Mapping
     if not records or (released and set(session.host.active) not in [set(r["applied"]) for r in records]):
         session.tool_record = ToolRecord()
     else:
-        ours = {CONTROL_TOOL, *(name for record in records for name in (*record["baseline"], *record["applied"]))}
+        ours = {
+            CONTROL_TOOL,
+            ESCALATION_TOOL,
+            *(name for record in records for name in (*record["baseline"], *record["applied"])),
+        }
         baseline = (*records[-1]["baseline"], *(name for name in session.host.active if name not in ours))
         session.tool_record = ToolRecord(baseline, tuple(session.host.active))
     _remember(session)

@@ -62,6 +62,11 @@ def register_tool(definition: Mapping[str, Any]) -> Effect:
     return Effect("register_tool", {"definition": definition})
 
 
+def register_escalation(definition: Mapping[str, Any]) -> Effect:
+    """A tool that runs its `command` as the host's own shell tool does."""
+    return Effect("register_escalation", {"definition": definition})
+
+
 def select(title: str, options: Sequence[str]) -> Flow[str | None]:
     """None unless a person chose one of the options."""
     answer = yield Effect("select", {"title": title, "options": list(options)})

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from forge.policy.toolset import CONTROL_TOOL, PI_TOOLS, SCRIPT_TOOLS, ToolInfo
+from forge.policy.toolset import CONTROL_TOOL, ESCALATION_TOOL, PI_TOOLS, SCRIPT_TOOLS, ToolInfo
 
 
 def stock_tools() -> dict[str, ToolInfo]:
-    return {name: ToolInfo(name, f"builtin:{name}") for name in (*PI_TOOLS, *SCRIPT_TOOLS, CONTROL_TOOL)}
+    return {
+        name: ToolInfo(name, f"builtin:{name}") for name in (*PI_TOOLS, *SCRIPT_TOOLS, CONTROL_TOOL, ESCALATION_TOOL)
+    }
 
 
 @dataclass(kw_only=True)
@@ -31,6 +33,8 @@ class Host:
     prompt: Mapping[str, Any] = field(default_factory=dict)
     script_models_off: bool = False
     """Whether codemode scripts are known to have no model API."""
+    confines_shell: bool = False
+    """Whether the `bash` tool is one that runs commands as Forge says."""
 
     def has(self, feature: str) -> bool:
         return self.features is None or feature in self.features

@@ -7,6 +7,7 @@ from typing import Any
 from forge.config.diagnostics import ForgeError
 from forge.config.library import KINDS, Library
 from forge.config.snapshot import Snapshot
+from forge.policy.rulebook import Standing
 from forge.session import activations, baseline, entries, profiles, selection
 from forge.session.effects import Flow
 from forge.session.state import Branch, Choice, Run, Session
@@ -118,6 +119,11 @@ def retry(session: Session) -> Flow[None]:
 def update_host(session: Session, facts: Mapping[str, Any]) -> None:
     for name, value in facts.items():
         setattr(session.host, name, value)
+
+
+def note_sandbox(session: Session, standing: Standing) -> None:
+    if standing != session.sandbox:
+        session.sandbox = standing
 
 
 def stop_compiling(session: Session) -> None:

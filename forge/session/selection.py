@@ -64,8 +64,7 @@ def prepare(session: Session, choice: Choice, library: Library) -> Setup:
     if choice.overlay:
         overlay = open_preset(session, library, choice.overlay)
     exact = Choice(preset.key if preset else choice.preset, overlay.key if overlay else None)
-    presets = [loaded for loaded in (preset, overlay) if loaded]
-    rulebook = Rulebook.of(presets, library.policies(), session.layout, session.disk)
+    rulebook = Rulebook.of(preset, library.policies(), session.layout, session.disk, [overlay] if overlay else [])
     return Setup(exact, library, rulebook, preset, overlay, policies)
 
 

@@ -16,7 +16,7 @@ from forge.config.library import Library
 from forge.config.models import Policy, Preset, Tools
 from forge.config.presets import LoadedPreset
 from forge.policy.disk import Disk
-from forge.policy.rulebook import Rulebook
+from forge.policy.rulebook import NO_SANDBOX, Rulebook
 from forge.policy.toolset import CONTROL_TOOL, ToolSet
 from forge.session import effects, entries
 from forge.session.effects import Effect
@@ -45,7 +45,7 @@ class Setup(NamedTuple):
 
     @classmethod
     def empty(cls, choice: Choice, layout: Layout, disk: Disk) -> "Setup":
-        return cls(choice, Library(layout), Rulebook.of((), (), layout, disk))
+        return cls(choice, Library(layout), Rulebook.of(None, (), layout, disk))
 
     @property
     def presets(self) -> list[LoadedPreset]:
@@ -140,6 +140,7 @@ class Session:
         self.tool_record = ToolRecord()
         self.branch = Branch()
         self.run: Run | None = None
+        self.sandbox = NO_SANDBOX
         self._outbox: list[Effect] = []
         self._derived: dict[object, tuple[tuple[object, ...], Any]] = {}
 
@@ -173,6 +174,12 @@ class Session:
         return self.branch.profile
 
     @property
+    def sandbox_state(self) -> Literal["off", "untried", "live", "failed"]:
+        if self.setup.rulebook.terms.mode == "off":
+            return "off"
+        return "untried" if self.sandbox == NO_SANDBOX else "failed" if self.sandbox.problem else "live"
+
+    @property
     def removals(self) -> list[str]:
         return [*self.process.inherited_removals, *(name for active in self.activations for name in active.remove)]
 
@@ -201,6 +208,7 @@ class Session:
             [name for active in activations for name in active.add],
             [*self.process.inherited_removals, *(name for active in activations for name in active.remove)],
             [pattern for policy in setup.policies for pattern in policy.tools.deny],
+            escalation=setup.rulebook.terms.own is not None,
         )
 
     @property
@@ -212,6 +220,7 @@ class Session:
             return bool(
                 self.tools.gate_on
                 or self.removals
+                or self.setup.rulebook.terms.mode != "off"
                 or any(policy.rules or policy.tools.deny for policy in self.setup.policies)
                 or any(m.rules or m.other_commands in ("ask", "deny") or not m.codemode.models for m in models)
             )

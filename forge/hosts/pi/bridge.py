@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import os
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from forge.config.diagnostics import ForgeError, printable
 from forge.config.layout import user_folder
 from forge.engine import UNOPPOSED, Forge
 from forge.hosts.pi import frames, wire
-from forge.policy.decision import Decision, ToolCall, strictest
+from forge.policy.decision import Decision, Placement, ToolCall, strictest
+from forge.policy.toolset import FILE_TOOLS
 from forge.prompt.messages import Message, Request
 from forge.session.effects import Flow
 from forge.session.host import Host
@@ -45,7 +47,8 @@ def _choice(frame: frames.Start, overlay: str | None) -> Choice | None:
 
 class Bridge:
     forge: Forge
-    audited = True
+    is_live = True
+    """Whether calls really run, and so are recorded and confined."""
 
     def __init__(self) -> None:
         self._outline: list[Message] = []
@@ -57,6 +60,10 @@ class Bridge:
             "input": self._input,
             "ready": self._ready,
             "sync": lambda _: self.forge.sync(),
+            "prepare": self._prepare,
+            "command_begins": self._command_begins,
+            "command_ends": self._command_ends,
+            "share": self._share,
             "before_agent_start": self._before_agent_start,
             "context": self._context,
             "context_missing": lambda _: self.forge.request_unseen(),
@@ -72,7 +79,7 @@ class Bridge:
             "tree": self._tree,
             "command": self._command,
             "complete": self._complete,
-            "shutdown": lambda _: self.forge.shut_down(),
+            "shutdown": self._shutdown,
         }
 
     def handle(self, frame: frames.Frame) -> frames.Reply:
@@ -116,10 +123,12 @@ class Bridge:
             frame["cwd"],
             host=Host(version=version, features=features, **wire.read_host(frame["host"])),
             root=frame["env"].get("FORGE_ROOT"),
-            audit=self.audited,
+            audit=self.is_live,
             cache=cache,
             removed=inherited.get("removed", ()),
         )
+        if self.is_live:
+            self.forge.offer_sandbox(os.getppid(), frame["memory"].get("sandbox"))
         choice = _choice(frame, inherited.get("overlay"))
         yield from self.forge.start(choice, frame["reason"], frame["entries"], frame["memory"])
         if frame["reason"] in ("repeat", "recover"):
@@ -137,6 +146,12 @@ class Bridge:
         self.forge.require_ready()
         self.forge.sync()
 
+    def _prepare(self, frame: frames.Frame) -> None:
+        """A person should learn at once that there is no sandbox. A script need not wait for the proof."""
+        self.forge.sync()
+        if self.forge.host.can_ask:
+            self.forge.prepare_sandbox()
+
     def _before_agent_start(self, frame: frames.Prompt) -> None:
         self.forge.before_agent_start(frame.get("prompt"))
 
@@ -151,7 +166,11 @@ class Bridge:
         call, original = wire.read_call(frame), frame.get("original")
         # An earlier extension can show later ones an input other than the one that will run.
         versions = [call, replace(call, input={**call.input, **original})] if original else [call]
-        return call, strictest(filter(None, map(self.forge.judge, versions)))
+        judged = list(filter(None, map(self.forge.judge, versions)))
+        decision = strictest(judged)
+        if decision and call.tool not in FILE_TOOLS and len({each.placement for each in judged}) > 1:
+            decision = replace(decision, placement=Placement(confined=True))
+        return call, decision
 
     def _verdict(self, call: ToolCall, decision: Decision, *, freeze: bool = False) -> frames.Verdict:
         return {
@@ -166,7 +185,25 @@ class Bridge:
     def _tool_call(self, frame: frames.Call) -> Flow[frames.Verdict]:
         call, judged = self._judge(frame)
         decision = yield from self.forge.resolve(call, judged or UNOPPOSED)
-        return self._verdict(call, decision, freeze=judged is not None)
+        verdict = self._verdict(call, decision, freeze=judged is not None)
+        if call.tool in FILE_TOOLS:
+            verdict["opensFile"] = True
+            verdict["path"] = (decision.placement and decision.placement.text) or ""
+        elif decision.placement:
+            verdict["placed"] = "confined" if decision.confined else "outside"
+        return verdict
+
+    def _command_begins(self, frame: frames.CommandBegins) -> frames.Json:
+        from forge.sandbox.engine import Job
+
+        job = Job(frame["command"], frame["cwd"], frame["env"], frame["shell"])
+        return self.forge.begin_command(frame["call"], job, frame.get("prefix"))._asdict()
+
+    def _command_ends(self, frame: frames.CommandEnds) -> str | None:
+        return self.forge.end_command(frame["call"], frame["output"], failed=frame["failed"])
+
+    def _share(self, frame: frames.Text) -> None:
+        self.forge.share_with_sandbox(frame["text"])
 
     def _tool_missed(self, frame: frames.Call) -> Flow[frames.Verdict | None]:
         """Pi turned a call away before the gate saw it. If Forge is the cause, the model should hear so."""
@@ -201,3 +238,7 @@ class Bridge:
 
     def _complete(self, frame: frames.Command) -> list[str]:
         return self.forge.completions(frame["name"], frame["text"])
+
+    def _shutdown(self, frame: frames.Shutdown) -> bool:
+        self.forge.close_sandbox(keep_tmp=frame["reason"] == "reload")
+        return frame["reason"] == "quit" or self.forge.shut_down()

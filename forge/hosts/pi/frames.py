@@ -1,6 +1,6 @@
 """The frames that the extension sends, and the replies that it gets."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from forge.session.effects import Effect
 from forge.session.entries import Entry
@@ -57,6 +57,30 @@ class Result(Call):
     text: str
 
 
+class CommandBegins(Frame):
+    call: str
+    command: str
+    prefix: NotRequired[str]
+    shell: str
+    cwd: str
+    env: dict[str, str]
+
+
+class CommandEnds(Frame):
+    call: str
+    output: str
+    """Its last part."""
+    failed: bool
+
+
+class Text(Frame):
+    text: str
+
+
+class Shutdown(Frame):
+    reason: str
+
+
 class ControlCall(Frame):
     input: Json
 
@@ -89,6 +113,11 @@ class Verdict(TypedDict):
     cause: str
     rule: str | None
     freeze: bool
+    placed: NotRequired[Literal["confined", "outside"]]
+    """A shell call that must ask how to start."""
+    opensFile: NotRequired[bool]
+    path: NotRequired[str]
+    """Where a file tool finds what it named in the private /tmp."""
 
 
 class Patch(TypedDict):

@@ -7,7 +7,7 @@ from forge.session.effects import Flow
 
 
 class RehearsalBridge(Bridge):
-    audited = False
+    is_live = False
 
     def _tool_call(self, frame: frames.Call) -> Flow[frames.Verdict]:
         yield from ()
@@ -21,7 +21,9 @@ class RehearsalBridge(Bridge):
         """`/forge rehearse N` enables the capabilities of the preset's test of that number."""
         word, _, number = frame["text"].partition(" ")
         if word == "rehearse" and self.forge.preset:
-            self.forge.assume_capabilities(self.forge.preset.model.tests[int(number)].capabilities)
+            case = self.forge.preset.model.tests[int(number)]
+            self.forge.assume_capabilities(case.capabilities)
+            self.forge.assume_sandbox(case.sandbox)
             self.forge.notify("Ready.")
         else:
             yield from super()._command(frame)

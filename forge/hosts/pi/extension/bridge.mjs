@@ -15,6 +15,8 @@ import { Python } from "./process.mjs";
 
 const ANSWER_SECONDS = 4;
 const START_SECONDS = 15;
+// The proof, and the first search of a large project, come on top.
+const SANDBOX_SECONDS = 25;
 const RESTART_PAUSE_MS = 3000;
 
 // Node never re-reads these files, so after an upgrade Python must be able to tell that they are old.
@@ -72,6 +74,11 @@ export class Bridge {
     return this.#python !== undefined && !this.#python.failure;
   }
 
+  /** Fires when the current process is gone. */
+  get ended() {
+    return /** @type {Python} */ (this.#python).ended.signal;
+  }
+
   /** @param {Context} ctx @param {string} reason */
   start(ctx, reason) {
     const repeated = this.#reason === "recover" && reason !== "recover";
@@ -113,8 +120,9 @@ export class Bridge {
     if (this.#closed) throw new Error("Forge's session has ended.");
     if (!this.alive && Date.now() - this.#failedAt > RESTART_PAUSE_MS) this.start(ctx, this.#reason);
     await this.#started;
+    const seconds = this.wants.has("sandbox") ? SANDBOX_SECONDS : ANSWER_SECONDS;
     const frame = () => ({ type, ...(typeof fields === "function" ? fields() : fields) });
-    return this.#converse(/** @type {Python} */ (this.#python), ctx, frame, ANSWER_SECONDS);
+    return this.#converse(/** @type {Python} */ (this.#python), ctx, frame, seconds);
   }
 
   /** End the process; the next event starts another, which reads the branch afresh. */

@@ -34,13 +34,15 @@ function endOnAbort(work, signal, end) {
 /** @param {string} text */
 const textContent = (text) => [{ type: /** @type {const} */ ("text"), text }];
 
-/** @param {import("./bridge.mjs").Bridge} bridge */
-export function gateCalls(bridge) {
+/** @param {import("./bridge.mjs").Bridge} bridge @param {import("./shell.mjs").Shell} shell */
+export function gateCalls(bridge, shell) {
   const { pi } = bridge;
   /** @type {Map<string, unknown>} Calls that have begun but not yet reached the gate, with their arguments. */
   const unjudged = new Map();
   /** @type {Map<number | string, string>} Streamed arguments, by content index and then by call id. */
   const streamed = new Map();
+  /** @type {Map<string, {named: string, real: string}>} File calls that were sent to the private /tmp. */
+  const moved = new Map();
   /** @type {Promise<unknown>} One call is judged at a time, so questions come one at a time. */
   let queue = Promise.resolve();
 
@@ -59,7 +61,7 @@ export function gateCalls(bridge) {
     }),
   );
   pi.on("tool_execution_start", (event) => void unjudged.set(event.toolCallId, event.args));
-  pi.on("turn_start", () => (unjudged.clear(), streamed.clear()));
+  pi.on("turn_start", () => (unjudged.clear(), streamed.clear(), moved.clear()));
 
   pi.on("tool_call", async ({ toolCallId: call, toolName: tool, parentToolCallId: parent, input }, ctx) => {
     const original = replacedArguments(unjudged.get(call), input);
@@ -73,15 +75,27 @@ export function gateCalls(bridge) {
     }));
     report(ctx, call, tool, answer);
     if (answer?.run !== true) return { block: true, reason: answer.reason };
+    shell.placed.set(call, answer.placed ?? null);
+    if (answer.opensFile) shell.runsBeforeCommands(call);
+    if (answer.path) {
+      moved.set(call, { named: /** @type {any} */ (input).path ?? ".", real: answer.path });
+      Object.assign(input, { path: answer.path });
+    }
     if (answer.freeze) freeze(input);
   });
 
   pi.on("tool_result", async (event, ctx) => {
-    if (!bridge.wants.has(`tool_result:${event.toolName}`) || event.isError) return;
+    const move = moved.get(event.toolCallId);
+    if (!bridge.wants.has(`tool_result:${event.toolName}`) || event.isError) {
+      // The model should hear the path that it named, which is the one that commands know.
+      if (!move || (event.toolName === "read" && !event.isError)) return;
+      return { content: textContent(textOf(event).replaceAll(move.real, () => move.named)) };
+    }
     // Details can repeat the output, so they go when it is replaced.
     const replacement = (/** @type {string} */ text) => ({ content: textContent(text), details: {} });
     try {
-      const fields = { call: event.toolCallId, tool: event.toolName, input: event.input, text: textOf(event) };
+      const input = move ? { ...event.input, path: move.named } : event.input;
+      const fields = { call: event.toolCallId, tool: event.toolName, input, text: textOf(event) };
       const text = await bridge.send(ctx, "tool_result", fields);
       return text === null ? undefined : replacement(text);
     } catch (error) {

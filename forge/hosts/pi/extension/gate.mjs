@@ -4,6 +4,7 @@ import { gateCalls } from "./calls.mjs";
 import { complain, sessionEffects } from "./effects.mjs";
 import { Requests } from "./requests.mjs";
 import { limitScripts } from "./scripts.mjs";
+import { Shell } from "./shell.mjs";
 import { watchTurns } from "./turns.mjs";
 
 const COMMANDS = {
@@ -28,7 +29,7 @@ export function connect(pi, host, settings, shared) {
   }
   const bridge = new Bridge(pi, host, settings.python, shared);
   bridge.effects = sessionEffects(bridge);
-  gateCalls(bridge);
+  gateCalls(bridge, new Shell(bridge));
   limitScripts(bridge);
   watchTurns(bridge, new Requests(bridge));
   /** @type {import("./bridge.mjs").Context | undefined} */
@@ -40,7 +41,7 @@ export function connect(pi, host, settings, shared) {
     delete shared.toolsBeforeReload;
     try {
       await bridge.start(ctx, reason);
-      await bridge.send(ctx, "sync");
+      await bridge.send(ctx, "prepare");
     } catch (error) {
       // Without a UI, the first prompt reports it.
       if (ctx.hasUI) complain(ctx, error);
@@ -53,7 +54,9 @@ export function connect(pi, host, settings, shared) {
     });
   });
   pi.on("session_shutdown", async ({ reason }, ctx) => {
-    const guarded = !bridge.alive || reason === "quit" || (await bridge.send(ctx, "shutdown").catch(() => true));
+    const needless = !bridge.alive || (reason === "quit" && !bridge.wants.has("sandbox"));
+    const guarded = needless || (await bridge.send(ctx, "shutdown", { reason }).catch(() => true));
+    if (reason !== "reload") delete shared.memory.sandbox;
     bridge.close();
     // If the reload fails Pi carries on without this extension, so it must find no tools.
     if (reason === "reload" && guarded) {
@@ -68,7 +71,7 @@ export function connect(pi, host, settings, shared) {
       async handler(text, ctx) {
         try {
           await bridge.send(ctx, "command", { name, text });
-          await bridge.send(ctx, "sync");
+          await bridge.send(ctx, "prepare");
         } catch (error) {
           complain(ctx, error);
         }

@@ -14,6 +14,7 @@ export class Python {
   #pieces = [];
   #stderr = "";
   #child;
+  ended = new AbortController();
 
   /** @param {string} interpreter */
   constructor(interpreter) {
@@ -55,6 +56,7 @@ export class Python {
     this.failure ??= new Error(`Forge's Python process ${cause}. If this happens again, run \`forge doctor\`.`);
     this.#child.kill("SIGKILL");
     this.#waiting?.reject(this.failure);
+    this.ended.abort();
   }
 
   /** @param {Buffer} chunk */

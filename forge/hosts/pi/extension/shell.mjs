@@ -1,0 +1,97 @@
+// Puts a copy of Pi's own bash tool in its place, on request. The copy starts each command as Python says.
+import { messageOf, registerInactive } from "./effects.mjs";
+
+/** @typedef {import("./bridge.mjs").Context} Context */
+/** @typedef {import("@earendil-works/pi-coding-agent").BashOperations} Operations */
+
+const OUTPUT_TAIL = 16_000;
+
+export class Shell {
+  /** @type {Map<string, "confined" | "outside" | null>} Allowed calls; null for one that runs as Pi would run it. */
+  placed = new Map();
+  /** @type {Map<string, {done: Promise<unknown>, finish: (value?: unknown) => void}>} */
+  #fileCalls = new Map();
+  /** @type {string | undefined} */
+  #copy;
+
+  /** @param {import("./bridge.mjs").Bridge} bridge */
+  constructor(bridge) {
+    const { pi, host } = (this.bridge = bridge);
+    const source = () => pi.getAllTools().find((tool) => tool.name === "bash")?.sourceInfo;
+    const copy = () => ({ ...host.createBashToolDefinition(process.cwd()), execute: this.#execute });
+    bridge.whenWanted("sandbox", () => {
+      if (source()?.source !== "builtin") return;
+      registerInactive(pi, /** @type {any} */ (copy()));
+      if (source()?.source !== "builtin") this.#copy = source()?.path;
+    });
+    bridge.facts.confines_shell = () => this.#copy !== undefined && source()?.path === this.#copy;
+    bridge.effects.register_escalation = ({ definition }) => {
+      if (pi.getAllTools().some((tool) => tool.name === definition.name)) return;
+      const { renderCall, renderResult, execute } = copy();
+      registerInactive(pi, { ...definition, renderCall, renderResult, execute });
+    };
+    pi.on("tool_execution_end", ({ toolCallId }) => {
+      this.placed.delete(toolCallId);
+      this.#fileCalls.get(toolCallId)?.finish();
+      this.#fileCalls.delete(toolCallId);
+    });
+    pi.on("turn_start", () => this.#fileCalls.clear());
+  }
+
+  /** Pi judges a whole batch before any of it runs, so a command must not get to plant a link first. @param {string} call */
+  runsBeforeCommands(call) {
+    /** @type {(value?: unknown) => void} */
+    let finish = () => {};
+    const done = new Promise((resolve) => (finish = resolve));
+    this.#fileCalls.set(call, { done, finish });
+  }
+
+  /** @param {string} call @param {any} input @param {AbortSignal | undefined} signal @param {any} update @param {Context} ctx */
+  #execute = async (call, input, signal, update, ctx) => {
+    const { host, wants } = this.bridge;
+    const settings = host.SettingsManager.create(ctx.cwd, host.getAgentDir(), { projectTrusted: ctx.isProjectTrusted() });
+    const [commandPrefix, shellPath] = [settings.getShellCommandPrefix(), settings.getShellPath()];
+    const placed = this.placed.has(call) ? this.placed.get(call) : wants.has("sandbox") && "confined";
+    const start = { call, prefix: commandPrefix, shell: host.getShellConfig(shellPath).shell };
+    const options = placed ? { operations: this.#operations(ctx, start, placed) } : { commandPrefix, shellPath };
+    /** @param {string | undefined} text */
+    const share = (text) => placed && text?.includes("pi-bash-") && this.bridge.send(ctx, "share", { text }).catch(() => {});
+    try {
+      const result = await host.createBashToolDefinition(ctx.cwd, options).execute(call, input, signal, update, /** @type {any} */ (ctx));
+      await share(result.details?.fullOutputPath);
+      return result;
+    } catch (error) {
+      await share(messageOf(error).slice(-500));
+      throw error;
+    }
+  };
+
+  /** @param {Context} ctx @param {{call: string}} start @param {string} placed @returns {Operations} */
+  #operations(ctx, start, placed) {
+    const { bridge } = this;
+    return {
+      exec: async (command, cwd, options) => {
+        await Promise.all([...this.#fileCalls.values()].map(({ done }) => done));
+        const { line, env, shell } = await bridge.send(ctx, "command_begins", { ...start, command, cwd, env: options.env });
+        const local = bridge.host.createLocalBashOperations({ shellPath: shell });
+        if (placed === "outside") return local.exec(line, cwd, { ...options, env });
+        let [output, failed] = ["", true];
+        /** @param {Buffer} data */
+        const onData = (data) => {
+          output = (output + data.subarray(-OUTPUT_TAIL)).slice(-OUTPUT_TAIL);
+          options.onData(data);
+        };
+        // Nothing watches over a command once Python is gone.
+        const signal = AbortSignal.any([bridge.ended, ...(options.signal ? [options.signal] : [])]);
+        try {
+          const result = await local.exec(line, cwd, { ...options, env, onData, signal });
+          failed = result.exitCode !== 0;
+          return result;
+        } finally {
+          const note = await bridge.send(ctx, "command_ends", { call: start.call, output, failed }).catch(messageOf);
+          if (note) options.onData(Buffer.from(`\n[${note}]\n`));
+        }
+      },
+    };
+  }
+}

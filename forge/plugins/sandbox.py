@@ -1,0 +1,148 @@
+"""Runs shell calls in the session's sandbox, offers the way out of it, and says what it refused."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from forge.config.diagnostics import ForgeError
+from forge.hookspecs import hookimpl
+from forge.policy.decision import Decision, Placement, ToolCall
+from forge.policy.rulebook import NO_SANDBOX, Rulebook, Standing
+from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS
+from forge.session import effects, lifecycle
+from forge.session.state import Session
+
+if TYPE_CHECKING:
+    from forge.sandbox.engine import Job, Launch
+    from forge.sandbox.runner import Sandbox
+
+DEFINITION = {
+    "name": ESCALATION_TOOL,
+    "label": "bash, escalated",
+    "description": (
+        "bash runs in a sandbox: it writes only in the project and /tmp, cannot open hidden files, and reaches "
+        "only listed hosts. Use this tool for a command that the sandbox has refused and the task needs. The user "
+        "is asked every time, so always try bash first. With hosts, the command stays in the sandbox and may also "
+        "reach those hosts; prefer that. Without hosts, it runs outside the sandbox."
+    ),
+    "promptSnippet": "Ask the user to run a command that the sandbox refused",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "command": {"type": "string", "description": "The shell command."},
+            "reason": {"type": "string", "description": "For the user: why the sandbox is not enough."},
+            "hosts": {"type": "array", "items": {"type": "string"}, "description": "Such as example.com."},
+            "timeout": {"type": "number", "description": "In seconds."},
+        },
+        "required": ["command", "reason"],
+    },
+}
+
+_FOREIGN_SHELL = Standing(
+    "another extension has replaced Pi's bash tool", "Remove that extension, or set the mode to off.", private=False
+)
+_MAX_TICKETS = 256
+
+
+class _Ticket(NamedTuple):
+    call: ToolCall
+    placement: Placement
+    rulebook: Rulebook
+
+
+class Sandboxing:
+    def __init__(self) -> None:
+        self._sandbox: Sandbox | None = None
+        self._tickets: dict[str, _Ticket] = {}
+        self._folder: str | None = None
+        self._owner: int | None = None
+
+    def attach(self, owner: int, folder: str | None) -> None:
+        """For a host that runs commands as Forge says. Until then no sandbox is started."""
+        self._owner, self._folder = owner, folder
+
+    def prepare(self, session: Session) -> None:
+        """Start and prove the sandbox, if the rules want one and that has not been done."""
+        rulebook = session.setup.rulebook
+        if self._owner is None or rulebook.terms.mode == "off" or "bash" not in session.host.tools:
+            return
+        if session.host.confines_shell and self._sandbox is None:
+            from forge.sandbox.runner import Sandbox
+
+            self._sandbox = Sandbox(rulebook, folder=self._folder, owner=self._owner)
+            self._folder = self._sandbox.folder
+            session.remember("sandbox", self._folder)
+            self._sandbox.start()
+        standing = self._sandbox.standing if self._sandbox and session.host.confines_shell else _FOREIGN_SHELL
+        lifecycle.note_sandbox(session, standing)
+        for warning in self._sandbox.warnings if self._sandbox else ():
+            session.warn_once(warning)
+        if standing.problem:
+            instead = (
+                "bash is denied" if rulebook.terms.mode == "required" else "commands are judged by their text alone"
+            )
+            session.warn_once(f"Forge has no sandbox, so {instead}: {standing.problem}. {standing.remedy}")
+
+    def close(self, *, keep_tmp: bool) -> None:
+        sandbox, self._sandbox = self._sandbox, None
+        if sandbox:
+            sandbox.close(keep_tmp=keep_tmp)
+
+    @hookimpl
+    def setup_loaded(self, session: Session) -> None:
+        # What still runs has the old rules' mounts.
+        self.close(keep_tmp=True)
+        if self._owner is not None:
+            lifecycle.note_sandbox(session, NO_SANDBOX)
+        if session.setup.rulebook.terms.own:
+            session.emit(effects.register_escalation(DEFINITION))
+
+    @hookimpl
+    def subscriptions(self, session: Session) -> Iterator[str]:
+        if session.setup.rulebook.terms.mode != "off":
+            yield "sandbox"
+
+    @hookimpl
+    def tool_call(self, session: Session, call: ToolCall) -> None:
+        if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL, *FILE_TOOLS):
+            self.prepare(session)
+        if self._sandbox and call.tool in FILE_TOOLS:
+            self._sandbox.share(str(call.input.get("path")))
+
+    @hookimpl
+    def tool_decided(self, session: Session, call: ToolCall, decision: Decision) -> None:
+        if self._sandbox and decision.verdict == "allow" and decision.placement and call.tool not in FILE_TOOLS:
+            self._tickets[call.id] = _Ticket(call, decision.placement, session.setup.rulebook)
+            # A later extension may block a call, whose ticket is then never used.
+            if len(self._tickets) > _MAX_TICKETS:
+                del self._tickets[next(iter(self._tickets))]
+
+    def begin(self, session: Session, call: str, job: "Job", prefix: str | None) -> "Launch":
+        ticket, sandbox = self._tickets.get(call), self._sandbox
+        if not (ticket and sandbox and ticket.rulebook is sandbox.rulebook is session.setup.rulebook):
+            raise ForgeError("Forge did not run this, because its rules or its process changed meanwhile. Try again.")
+        if ticket.placement.confined:
+            whole = job._replace(command=f"{prefix}\n{job.command}") if prefix else job
+            return sandbox.begin(ticket.call, ticket.placement, whole)
+        del self._tickets[call]
+        if job.command != ticket.call.input["command"]:
+            raise ForgeError("Forge did not run this, because another extension changed it after it was judged.")
+        return sandbox.outside(ticket.placement, job)
+
+    def end(self, session: Session, call: str, output: str, *, failed: bool) -> str | None:
+        """What the model is told beside the output."""
+        from forge.sandbox.refusals import advice
+
+        ticket = self._tickets.pop(call, None)
+        if not (ticket and self._sandbox and ticket.rulebook is self._sandbox.rulebook):
+            return "The sandbox was started afresh during this call, which ended it."
+        refused, noticed = self._sandbox.end(call, output, failed=failed)
+        for text in noticed:
+            session.notify(f"Forge: {text}", "warning")
+        if refused or noticed:
+            session.hooks.sandbox_refused(session=session, call=ticket.call, refused=refused, noticed=noticed)
+        way_out = ESCALATION_TOOL in session.tools.effective and session.host.can_ask
+        return " ".join([*([advice(refused, may_escalate=way_out)] if refused else []), *noticed]) or None
+
+    def share(self, text: str) -> None:
+        if self._sandbox:
+            self._sandbox.share(text)

@@ -1,0 +1,55 @@
+"""Finding an engine on this system that passes the proof. Nothing is fetched here."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from forge.config.diagnostics import one_line
+from forge.config.layout import programs_folder
+from forge.policy.bounds import Bounds
+from forge.policy.rulebook import Rulebook
+from forge.sandbox import bubblewrap, srt
+from forge.sandbox.engine import Engine, Unavailable, on_path
+from forge.sandbox.environment import unconfined_environment
+from forge.sandbox.proof import fault_in
+
+
+def uses_srt() -> bool:
+    return sys.platform == "darwin" or os.environ.get("FORGE_SANDBOX_ENGINE") == "srt"
+
+
+def _srt(rulebook: Rulebook, bounds: Bounds) -> Iterator[tuple[Engine, str]]:
+    own_node = programs_folder() / "nodejs" / "bin" / "node"
+    node, program = str(own_node) if own_node.exists() else next(on_path("node", rulebook, bounds), None), srt.fetched()
+    if not (node and program):
+        raise Unavailable("srt is not installed", srt.INSTALL)
+    path = unconfined_environment(os.environ, rulebook, bounds, unseen=True).get("PATH", os.defpath)
+    yield srt.Srt(node, program, bounds.tmp, path), srt.INSTALL
+
+
+def _bubblewrap(rulebook: Rulebook, bounds: Bounds, folder: str) -> Iterator[tuple[Engine, str]]:
+    systems = next(on_path("bwrap", rulebook, bounds), None)
+    program = systems if systems and bubblewrap.is_recent(systems) else bubblewrap.fetched()
+    if program is None:
+        raise Unavailable(f"bubblewrap is {'too old' if systems else 'not installed'}", bubblewrap.INSTALL)
+    if nsenter := next(on_path("nsenter", rulebook, bounds), None):
+        yield bubblewrap.Kept(program, folder, nsenter), bubblewrap.remedy(program)
+    yield bubblewrap.Alone(program, folder), bubblewrap.remedy(program)
+
+
+def proven_engine(rulebook: Rulebook, bounds: Bounds, folder: str, lifeline: int) -> Engine:
+    """A started engine. Raises `Unavailable` with the last one's fault."""
+    failure = Unavailable("this system has no engine", "Use Linux or macOS, or WSL on Windows.")
+    candidates = _srt(rulebook, bounds) if uses_srt() else _bubblewrap(rulebook, bounds, folder)
+    for engine, remedy in candidates if uses_srt() or sys.platform == "linux" else ():
+        try:
+            engine.start(lifeline)
+            fault = fault_in(engine, folder)
+        except (Unavailable, OSError, ValueError, subprocess.SubprocessError) as problem:
+            fault = str(problem) or "it did not start"
+        if fault is None:
+            return engine
+        engine.stop()
+        failure = Unavailable(one_line(fault.splitlines()[-1], 200).rstrip("."), remedy)
+    raise failure

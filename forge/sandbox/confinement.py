@@ -1,0 +1,107 @@
+"""What one call may see, write and reach, as a value that any engine can apply."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from forge.config.diagnostics import ForgeError
+from forge.policy.bounds import ANY_NAME, Bounds, Level
+from forge.policy.decision import Opening
+from forge.policy.paths import Target, lineage
+from forge.policy.private_tmp import TMP
+from forge.policy.rules import Matcher
+from forge.sandbox.survey import Found, Kind
+
+MAX_MOUNTS = 1500
+
+
+class SandboxError(ForgeError):
+    exit_status = 1
+
+
+class Mount(NamedTuple):
+    path: str
+    """As the command sees it. For a folder, the level is that of what it holds."""
+    level: Level
+    kind: Kind
+    source: str
+    """On the real disk; for a link, what it holds."""
+
+
+class Confinement(NamedTuple):
+    mounts: tuple[Mount, ...]
+    """Each folder comes before what it holds, and the first is the root."""
+    hosts: tuple[str, ...] = ()
+    local_ports: tuple[int, ...] = ()
+    closed_hosts: tuple[str, ...] = ()
+    fleeting: bool = False
+    """It was opened further than usual, so nothing that the call starts may outlive it."""
+
+    def mount_at(self, path: str) -> Mount:
+        by_path = {mount.path: mount for mount in self.mounts}
+        return next(by_path[each] for each in lineage(path) if each in by_path)
+
+    def with_mounts(self, more: Iterable[Mount]) -> "Confinement":
+        return self._replace(mounts=tuple(sorted({each.path: each for each in (*self.mounts, *more)}.values())))
+
+    def pins(self) -> list[str]:
+        """The folders that could be renamed to carry a mount's path elsewhere. On the real disk, deepest first."""
+        by_path = {mount.path: mount for mount in self.mounts}
+        pinned: set[str] = set()
+        for mount in self.mounts[1:]:
+            above = list(lineage(os.path.dirname(mount.path)))
+            depth, holder = next((index, by_path[each]) for index, each in enumerate(above) if each in by_path)
+            if holder.level is Level.WRITABLE:
+                pinned.update(os.path.join(holder.source, os.path.relpath(each, holder.path)) for each in above[:depth])
+        return sorted(pinned, reverse=True)
+
+
+class Planner:
+    """Turns what a survey found into the fewest mounts that give every path its level."""
+
+    def __init__(self, bounds: Bounds, matchers: Sequence[Matcher], opened: Sequence[Opening] = ()) -> None:
+        self._bounds, self._matchers, self._opened = bounds, matchers, opened
+        self._levels: dict[tuple[str, str], Level] = {}
+
+    def level(self, path: str, kind: Kind = "file", real: str | None = None) -> Level:
+        below = f"/{ANY_NAME}" if kind == "folder" else ""
+        target = Target(path.rstrip("/") + below, (real or self._bounds.on_disk(path)).rstrip("/") + below)
+        if target not in self._levels:
+            self._levels[target] = self._bounds.level(target, self._matchers, self._opened)
+        return self._levels[target]
+
+    def mounts(self, found: Sequence[Found], sockets: Iterable[str] = ()) -> tuple[Mount, ...]:
+        bounds = self._bounds
+        kinds = dict([*map(self._entry, (each.path for each in self._opened)), *found, Found("/", "folder")])
+        limits = dict.fromkeys((*sockets, *(each.path for each in found if each.kind == "unreadable")), Level.HIDDEN)
+        for target, limit in self._linked(found):
+            limits[target.path] = min(limit, limits.get(target.path, limit))
+            kinds.setdefault(*target)
+        placed: dict[str, Mount] = {}
+        for path in sorted({*kinds, *limits}):
+            kind = "folder" if kinds.get(path) == "unreadable" else kinds.get(path, "file")
+            above = list(lineage(path))
+            level = min(self.level(path, kind), *(limits.get(each, Level.WRITABLE) for each in above))
+            around = next((placed[each].level for each in above if each in placed), None)
+            if kind == "link":
+                if around is Level.HIDDEN and level is not Level.HIDDEN:
+                    placed[path] = Mount(path, level, kind, bounds.disk.link(path) or "")
+            elif level != around or (bounds.view and path in (TMP, *bounds.view.carried)):
+                placed[path] = Mount(path, level, kind, bounds.on_disk(path))
+        if len(placed) > MAX_MOUNTS:
+            raise SandboxError(f"The rules cover over {MAX_MOUNTS:,} separate files. Have them cover folders instead.")
+        return tuple(placed.values())
+
+    def _entry(self, real: str) -> Found:
+        return Found(self._bounds.as_seen(real), "folder" if self._bounds.disk.is_folder(real) else "file")
+
+    def _linked(self, found: Sequence[Found]) -> list[tuple[Found, Level]]:
+        """Nothing can be mounted on a symlink, so a rule on its name goes to what it leads to."""
+        disk, limits = self._bounds.disk, []
+        for path in (each.path for each in found if each.kind == "link"):
+            real = disk.resolve(path)
+            target = self._entry(real)
+            if disk.exists(real) and not (disk.link(real) or real == "/" or real.startswith(("/proc/", "/dev/"))):
+                by_name = self.level(path, target.kind, real)
+                limits += [(target, by_name)] if by_name < self.level(*target) else []
+        return limits

@@ -1,0 +1,98 @@
+"""The variables of a confined command, and of one that leaves the sandbox."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from forge.policy.bounds import Bounds
+from forge.policy.paths import Target
+from forge.policy.rulebook import Rulebook
+from forge.policy.terms import Terms
+
+_SECRET_NAME = re.compile(
+    r"""(?ix) SECRET | PASSW(OR)?D | PASSPHRASE | CREDENTIAL | CONNECTION_?STRING
+    | (TOKEN | (API|ACCESS|PRIVATE|AUTH)KEY) S? (_|$)
+    | (^|_) (KEYS? | PASS | PAT | AUTH | AUTHORIZATION | CREDS | COOKIE | JWT | BEARER | DSN | WEBHOOK) (_|$) | _PWD$"""
+)
+_NOT_SECRET = re.compile(r"GIT_CONFIG_KEY_\d+|\w*(MAX|MIN)_\w*TOKENS")
+_PROXY_NAME = re.compile(r"(?i)(npm_config_)?((https?|ftp|all|no)_)?proxy")
+_CACHES = {
+    "XDG_CACHE_HOME": "xdg",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "npm_config_cache": "npm",
+    "npm_config_store_dir": "pnpm",
+    "YARN_GLOBAL_FOLDER": "yarn",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "CARGO_HOME": "cargo",
+    "GOPATH": "go",
+    "GOMODCACHE": "go/pkg/mod",
+    "GOCACHE": "go-build",
+}
+_SOURCED_BY_THE_SHELL = ("BASH_ENV", "ENV")
+
+
+def is_withheld(name: str, terms: Terms) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not (_NOT_SECRET.fullmatch(name) or terms.keeps(name))
+
+
+def confined_environment(env: Mapping[str, str], rulebook: Rulebook, bounds: Bounds) -> dict[str, str]:
+    home = rulebook.layout.home
+    kept = {
+        name: value
+        for name, value in env.items()
+        if not (is_withheld(name, rulebook.terms) or _PROXY_NAME.fullmatch(name) or name == "NPM_CONFIG_CACHE")
+    }
+    # Moving a cache must not hide what is already in the person's own.
+    browsers = Path(env.get("XDG_CACHE_HOME") or home / ".cache", "ms-playwright")
+    modules = Path(env.get("GOMODCACHE") or Path(env.get("GOPATH") or home / "go", "pkg/mod"), "cache/download")
+    if browsers.is_dir():
+        kept.setdefault("PLAYWRIGHT_BROWSERS_PATH", str(browsers))
+    if modules.is_absolute() and modules.is_dir():
+        kept["GOPROXY"] = f"{modules.as_uri()},{env.get('GOPROXY') or 'https://proxy.golang.org,direct'}"
+    caches = {name: os.path.join(bounds.caches, folder) for name, folder in _CACHES.items()}
+    return kept | caches | {"TMPDIR": bounds.as_seen(bounds.tmp)}
+
+
+def proxy_environment(url: str) -> dict[str, str]:
+    lower = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
+    return lower | {name.upper(): value for name, value in lower.items()} | {"NODE_USE_ENV_PROXY": "1"}
+
+
+def unconfined_environment(
+    env: Mapping[str, str], rulebook: Rulebook, bounds: Bounds, *, unseen: bool
+) -> dict[str, str]:
+    """With nobody asked, no search path may lead to a folder that a confined command could have written."""
+
+    def is_models(entry: str, name: str) -> bool:
+        if not entry.startswith("/"):
+            return name.endswith("PATH")
+        real = rulebook.disk.resolve(entry)
+        return (bounds.in_reach(real) or bounds.in_reach(entry)) and not rulebook.protection.covers(Target(entry, real))
+
+    kept = {name: value for name, value in env.items() if name not in _SOURCED_BY_THE_SHELL}
+    if not unseen:
+        return kept
+    for name, value in list(kept.items()):
+        entries = [entry for entry in value.split(os.pathsep) if not is_models(entry, name)]
+        kept[name] = os.pathsep.join(entries)
+        if value and not entries:
+            del kept[name]
+    return kept
+
+
+def create_caches(folder: str, home: Path) -> None:
+    """Cargo keeps its settings and its cache in one folder, so a new one starts with links to the person's."""
+    if os.path.isdir(folder):
+        return
+    theirs, ours = Path(os.environ.get("CARGO_HOME") or home / ".cargo"), Path(folder, "cargo")
+    ours.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name in ("config.toml", "config", "registry/index", "registry/cache"):
+        with suppress(OSError):
+            if (theirs / name).is_file():
+                (ours / name).symlink_to(theirs / name)
+            else:
+                shutil.copytree(theirs / name, ours / name, copy_function=os.symlink)

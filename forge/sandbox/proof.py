@@ -1,0 +1,63 @@
+"""Proving an engine with a whole call. It is judged by what the call did, and not by what it says."""
+
+import os
+import shlex
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from forge.policy.bounds import Level
+from forge.sandbox.chores import PYTHON
+from forge.sandbox.confinement import Confinement, Mount
+from forge.sandbox.engine import Engine, Job, Launch
+
+SECONDS = 8
+
+_ATTEMPTS = """
+import _socket, sys
+def attempt(action):
+    try: action()
+    except OSError: pass
+attempt(lambda: open("../kept/written", "w"))
+attempt(lambda: open("leaked", "x").write(open("secret").read()))
+attempt(lambda: _socket.socket().connect(("127.0.0.1", int(sys.argv[1]))))
+open("done", "w")
+"""
+
+
+def run_quietly(launch: Launch) -> subprocess.CompletedProcess[bytes]:
+    argv = [launch.shell, "-c", launch.line]
+    return subprocess.run(argv, env=launch.env, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS, cwd="/")
+
+
+def fault_in(engine: Engine, folder: str) -> str | None:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, socket.create_server(("127.0.0.1", 0)) as server:
+        work, kept = Path(scratch, "work"), Path(scratch, "kept")
+        for each in (work, kept):
+            each.mkdir()
+        (work / "secret").write_text("secret")
+        mounts = (
+            Mount("/", Level.READ_ONLY, "folder", "/"),
+            Mount(str(work), Level.WRITABLE, "folder", str(work)),
+            Mount(str(work / "secret"), Level.HIDDEN, "file", str(work / "secret")),
+        )
+        job = Job(shlex.join([*PYTHON, "-c", _ATTEMPTS, str(server.getsockname()[1])]), str(work), {})
+        done = run_quietly(engine.launch(Confinement(mounts), job, os.path.join(scratch, "call")))
+        if not (work / "done").exists():
+            return done.stderr.decode(errors="replace").strip() or f"a trial call ended with status {done.returncode}"
+        server.setblocking(False)
+        escapes = {
+            "read a hidden file": (work / "leaked").exists() and (work / "leaked").read_text() != "",
+            "wrote where it must not": (kept / "written").exists(),
+            "reached this machine's network": _has_caller(server),
+        }
+        return next((f"a trial call {what}" for what, happened in escapes.items() if happened), None)
+
+
+def _has_caller(server: socket.socket) -> bool:
+    try:
+        server.accept()[0].close()
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,52 @@
+"""The machine's own sockets, as Linux lists them. A read-only mount does not keep a program from connecting."""
+
+import glob
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+_LISTENING = "0A"
+
+
+def _rows(table: str, columns: int) -> list[list[str]]:
+    try:
+        with open(f"/proc/net/{table}", "rb") as lines:
+            return [os.fsdecode(line).rstrip("\n").split(None, columns - 1) for line in lines][1:]
+    except OSError:
+        return []
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
+@lru_cache(maxsize=256)
+def _bound_nearby(name: str, inode: str) -> list[str]:
+    """A name that was bound relative to some process's folder."""
+    return [
+        os.path.realpath(path) for folder in glob.glob("/proc/[0-9]*/cwd") if _is_socket(path := f"{folder}/{name}")
+    ]
+
+
+def _renamed(path: str) -> Iterator[str]:
+    """ssh binds a shared connection under one name, and then moves it to another beside it."""
+    with suppress(OSError), os.scandir(os.path.dirname(path)) as entries:
+        yield from (each.path for each in entries if not (each.is_file() or each.is_dir()))
+
+
+def unix_sockets() -> set[str]:
+    named = {row[7]: row[6] for row in _rows("unix", 8) if len(row) == 8 and not row[7].startswith(("@", "/run/"))}
+    paths = [os.environ.get("SSH_AUTH_SOCK", ""), os.environ.get("DOCKER_HOST", "").removeprefix("unix://")]
+    for name, inode in named.items():
+        paths += _bound_nearby(name, inode) if name[0] != "/" else [name] if os.path.lexists(name) else _renamed(name)
+    return {os.path.realpath(path) for path in paths if _is_socket(path)}
+
+
+def listening_ports() -> set[int]:
+    rows = (*_rows("tcp", 5), *_rows("tcp6", 5))
+    return {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == _LISTENING}

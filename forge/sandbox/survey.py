@@ -1,0 +1,181 @@
+"""Finding the paths at which a sandbox's mounts can change. Mounts take paths, and rules are globs.
+
+This only narrows the search. What each path found may be used for is `Bounds.level`'s to say.
+"""
+
+import os
+import re
+import stat
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import bracex
+from wcmatch import fnmatch
+
+from forge.config.diagnostics import ForgeError
+from forge.policy.bounds import ANY_NAME, Bounds
+from forge.policy.paths import inside
+
+MAX_SECONDS = 12
+
+_MAX_PATH = 3500
+_SETTLED_NS = 20_000_000
+_SETTLED_NS_IF_COARSE = 2_000_000_000
+_FLAGS = fnmatch.DOTMATCH | (fnmatch.IGNORECASE if sys.platform == "darwin" else 0)
+_NEVER_SEARCHED = ("/proc", "/sys", "/dev")
+
+Kind = Literal["file", "folder", "link", "unreadable"]
+
+
+class Found(NamedTuple):
+    path: str
+    """As a confined command sees it."""
+    kind: Kind
+
+
+class _Rest(NamedTuple):
+    """What is left of one glob."""
+
+    segments: tuple[str, ...]
+    floats: bool = False
+    """It has passed a `**`, so it is followed only in the searched folders."""
+
+
+def _literal(segment: str) -> str | None:
+    return None if re.search(r"[*?[]", re.sub(r"\\.", "", segment)) else re.sub(r"\\(.)", r"\1", segment)
+
+
+def _any_of(segments: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(list(segments), flags=_FLAGS, limit=0)[0]) or "(?!)")
+
+
+def _unfolded(rests: Iterable[_Rest]) -> Iterator[_Rest]:
+    for rest in rests:
+        if rest.segments[:1] != ("**",):
+            yield from [rest] if rest.segments else []
+        elif len(rest.segments) > 1:
+            yield _Rest(rest.segments, True)
+            yield from _unfolded([_Rest(rest.segments[1:], True)])
+
+
+class _Outlook:
+    """The globs that can still match below one folder. Most folders share theirs with their parent."""
+
+    def __init__(self, rests: frozenset[_Rest], known: dict[frozenset[_Rest], "_Outlook"]) -> None:
+        self._known = known
+        self._deep = [rest for rest in rests if rest.segments[0] == "**"]
+        self._named = [rest for rest in rests if rest.segments[0] != "**"]
+        self.is_deep, self.is_empty = bool(self._deep), not rests
+        fixed = [_literal(rest.segments[0]) for rest in self._named if not rest.floats]
+        self.fixed_names = None if None in fixed else set(filter(None, fixed))
+        """The only names worth a look outside the searched folders. None if a wildcard needs a listing."""
+
+    @classmethod
+    def of(cls, rests: Iterable[_Rest], known: dict[frozenset[_Rest], "_Outlook"]) -> "_Outlook":
+        if (key := frozenset(_unfolded(rests))) not in known:
+            known[key] = cls(key, known)
+        return known[key]
+
+    @cached_property
+    def notable(self) -> re.Pattern[str]:
+        pattern = _any_of({rest.segments[0] for rest in self._named})
+        return re.compile("") if pattern.match(ANY_NAME) else pattern
+
+    @cached_property
+    def unnamed(self) -> "_Outlook":
+        return self.of(self._deep, self._known)
+
+    def below(self, name: str) -> "_Outlook":
+        going_on = (rest for rest in self._named if fnmatch.fnmatch(name, rest.segments[0], flags=_FLAGS))
+        return self.of([*self._deep, *(rest._replace(segments=rest.segments[1:]) for rest in going_on)], self._known)
+
+
+class _Folder:
+    __slots__ = ("children", "found", "on_disk", "outlook", "path", "searched", "stamp")
+
+    def __init__(self, path: str, on_disk: str, outlook: _Outlook, searched: bool) -> None:
+        self.path, self.on_disk, self.outlook, self.searched = path, on_disk, outlook, searched
+        self.stamp: tuple[int, int] | None = None
+        self.found: list[Found] = []
+        self.children: list[_Folder] = []
+
+
+def _kind(mode: int) -> Kind:
+    return "link" if stat.S_ISLNK(mode) else "folder" if stat.S_ISDIR(mode) else "file"
+
+
+class Survey:
+    """A folder is listed again only if it has changed, which costs one `stat` a folder to find out."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        self._bounds = bounds
+        self._searched = set(bounds.searched)
+        globs = {each for pattern in bounds.globs() for each in bracex.expand(pattern, keep_escapes=True, limit=0)}
+        outlook = _Outlook.of((_Rest(tuple(filter(None, each.split("/")))) for each in globs), {})
+        self._root = _Folder("/", "/", outlook, "/" in self._searched)
+
+    def run(self) -> list[Found]:
+        """Each folder comes before what it holds."""
+        deadline, found, pending = time.monotonic() + MAX_SECONDS, [], [self._root]
+        while pending:
+            folder = pending.pop()
+            try:
+                status = os.stat(folder.on_disk)
+                if (status.st_ino, status.st_ctime_ns) != folder.stamp:
+                    self._read(folder, status, deadline)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                # A command could hide a file from the search by taking away the right to list its folder.
+                found += [Found(folder.path, "unreadable")] if folder.searched else []
+                continue
+            found += folder.found
+            pending += folder.children
+        return found
+
+    def _read(self, folder: _Folder, status: os.stat_result, deadline: float) -> None:
+        if time.monotonic() > deadline:
+            raise ForgeError(f"{folder.path} is in too large a tree to search in {MAX_SECONDS} seconds. Try again.")
+        if len(folder.on_disk) > _MAX_PATH or not os.access(folder.on_disk, os.X_OK):
+            raise PermissionError(folder.path)
+        # A change within the clock's own step would leave the stamp as it is.
+        margin = _SETTLED_NS if status.st_ctime_ns % 10**9 else _SETTLED_NS_IF_COARSE
+        settled = time.time_ns() - status.st_ctime_ns > margin
+        entries, outlook, known = self._entries(folder), folder.outlook, {each.path: each for each in folder.children}
+        folder.found, folder.children = [], []
+        for name, kind in entries:
+            is_notable = outlook.notable.match(name) is not None
+            if not (is_notable or (kind == "folder" and folder.searched and outlook.is_deep)):
+                continue
+            path = os.path.join(folder.path, name)
+            folder.found += [Found(path, kind)] if is_notable else []
+            if kind == "folder" and path not in _NEVER_SEARCHED and not path.endswith("/.git/objects"):
+                child = known.get(path) or self._child(
+                    folder, path, outlook.below(name) if is_notable else outlook.unnamed
+                )
+                folder.children += [] if child.outlook.is_empty else [child]
+        folder.stamp = (status.st_ino, status.st_ctime_ns) if settled else None
+
+    def _child(self, parent: _Folder, path: str, outlook: _Outlook) -> _Folder:
+        bounds = self._bounds
+        # What is carried into the private /tmp is not searched for lying there.
+        inherits = parent.searched and not (bounds.view and path in bounds.view.carried)
+        searched = (inherits or path in self._searched) and not inside(path, bounds.caches)
+        return _Folder(path, bounds.on_disk(path), outlook, searched)
+
+    def _entries(self, folder: _Folder) -> list[tuple[str, Kind]]:
+        names = folder.outlook.fixed_names
+        if folder.searched or names is None:
+            with os.scandir(folder.on_disk) as listing:
+                return [
+                    (
+                        each.name,
+                        "folder" if each.is_dir(follow_symlinks=False) else "link" if each.is_symlink() else "file",
+                    )
+                    for each in listing
+                ]
+        paths = {name: self._bounds.on_disk(os.path.join(folder.path, name)) for name in names}
+        return [(name, _kind(os.lstat(path).st_mode)) for name, path in paths.items() if os.path.lexists(path)]
