@@ -7,14 +7,16 @@ from pathlib import Path
 
 import typer
 
+from forge.analysis.confinement import tried_sandbox
 from forge.cli.output import AsJson, say_json, say_marked
 from forge.config.diagnostics import ForgeError
 from forge.config.layout import find_layout
 from forge.engine import Forge
-from forge.hosts.installer import Pi, find_pi, pi_on_path
+from forge.hosts.installer import Pi, fetch_sandbox, find_pi, pi_on_path
 from forge.hosts.matrix import load_matrix
 from forge.hosts.pi.driver import gated_pi
 from forge.hosts.pi.loader import installed_path, loader_settings
+from forge.policy.rulebook import Rulebook
 from forge.testing.model import ScriptedModel, call
 from forge.testing.scratch import users_own_launch
 
@@ -39,6 +41,25 @@ def _proof(pi: Pi, loader: Path) -> Iterator[Finding]:
         }
     for claim, holds in checks.items():
         yield ("ok", f"{claim}.") if holds else ("error", f"Not so: {claim}.")
+
+
+def _here() -> Forge:
+    """Under the automatic preset if that loads. `forge check` is for what is wrong with it."""
+    try:
+        return Forge.open()
+    except ForgeError:
+        return Forge.open("none")
+
+
+def _sandbox(rulebook: Rulebook) -> Iterator[Finding]:
+    failure = fetch_sandbox()
+    with tried_sandbox(rulebook) as sandbox:
+        if sandbox.engine:
+            yield "ok", f"The sandbox holds, with {sandbox.engine.name}."
+            yield from (("warning", warning) for warning in sandbox.warnings)
+        else:
+            level = "error" if rulebook.terms.mode == "required" else "warning"
+            yield level, f"No sandbox can start: {sandbox.standing.problem}. {failure or sandbox.standing.remedy}"
 
 
 def _findings() -> Iterator[Finding]:
@@ -66,13 +87,13 @@ def _findings() -> Iterator[Finding]:
     except ForgeError as problem:
         yield "error", f"{problem}\nMend that, or run `forge install` again."
     try:
-        Forge.open("none")
+        yield from _sandbox(_here().rulebook)
     except ForgeError as problem:
         yield "error", str(problem)
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Prove that Pi loads Forge and that a forbidden call is blocked."""
+    """Prove that Pi loads Forge, that a forbidden call is blocked, and that the sandbox holds."""
     findings = []
     for level, message in _findings():
         findings.append({"level": level, "message": message})

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from forge.analysis.draft import draft_preset
 from forge.analysis.replay import replay
 from forge.cli.output import complain, say
+from forge.config.automatic import candidate_in
 from forge.config.checks import RESERVED_IDS
 from forge.config.diagnostics import ForgeError
 from forge.config.layout import find_layout
@@ -21,25 +22,26 @@ from forge.records.sessions import SessionFile
 
 _SCHEMA_FILE = "preset.schema.json"
 _STARTER = """\
-description: Works in this project, and asks before unfamiliar commands
-system: |
-  Keep each change small, and run the tests before you finish.
-tools:
-  allow: [read, grep, find, ls, edit, write, bash]
-rules:
-  - {verdict: allow, commands: [git status, git diff, git log, ls, cd]}
-  - {verdict: deny, commands: [git push, sudo], reason: A person does that.}
-  - {verdict: deny, paths: ["**/.env", "~/.ssh/**"]}
-  - {verdict: deny, access: write, paths: ["/**"], except: ["./**"]}
-otherCommands: ask
+description: Everyday work in this project
+extends: builtin:coding
+{activation}# Commands run in a sandbox with no network. To let them reach a host, list it:
+# sandbox:
+#   network: [example.com, "*.example.org"]
 tests:
-  - {tool: bash, input: {command: git status}, expect: allow}
-  - {tool: read, input: {path: .env}, expect: deny}
+  - {{tool: bash, input: {{command: git status}}, expect: allow}}
+  - {{tool: read, input: {{path: .env}}, expect: deny}}
 """
 
 
 def _is_file_name(word: str) -> bool:
     return "/" in word or word.endswith(".jsonl") or Path(word).is_file()
+
+
+def _has_automatic(library: Library, scope: str) -> bool:
+    try:
+        return candidate_in(library, scope) is not None
+    except ForgeError:
+        return True
 
 
 def _yaml(data: dict[str, Any]) -> str:
@@ -67,11 +69,13 @@ def init(
     path = home / PRESETS.folders[0] / f"{name}.yaml"
     if path.exists() or any(found.id == name for found in Library(layout).all(PRESETS, (scope,))):
         raise ForgeError(f"{scope}:{name} exists already. Give the new preset another name.")
-    body = _yaml(draft_preset(files)) if files else _STARTER
+    automatic = not (files or _has_automatic(Library(layout), scope))
+    body = _yaml(draft_preset(files)) if files else _STARTER.format(activation="autoActivate: true\n" * automatic)
     path.parent.mkdir(parents=True, exist_ok=True)
     (home / _SCHEMA_FILE).write_text(json.dumps(json_schema(Preset), indent=2) + "\n", encoding="utf-8")
     path.write_text(f"# yaml-language-server: $schema=../{_SCHEMA_FILE}\nschemaVersion: 2\n{body}", encoding="utf-8")
-    say(f"Wrote {path}\nTry `forge check`, `forge test` and `pi --preset {scope}:{name}`.")
+    use = "It applies whenever you start `pi`" if automatic else f"Use it with `pi --preset {scope}:{name}`"
+    say(f"Wrote {path}\n{use}{' here' * (automatic and scope == 'project')}. Try `forge check` and `forge test`.")
     for file in files:
         for recorded, decision in replay(str(path), SessionFile(file.path, lambda _: None)):
             if recorded.ran and decision.verdict != "allow":

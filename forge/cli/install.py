@@ -2,7 +2,7 @@
 
 from forge.cli.output import complain, say
 from forge.config.layout import find_layout
-from forge.hosts.installer import pi_on_path
+from forge.hosts.installer import fetch_sandbox, pi_on_path
 from forge.hosts.matrix import load_matrix
 from forge.hosts.pi.loader import installed_path, write_loader
 
@@ -15,8 +15,10 @@ def install() -> None:
         complain(f"warning: no working pi is on PATH. With Node {matrix.node}: npm install -g {matrix.package}")
     elif caution := matrix.caution(pi.version):
         complain(f"warning: {caution}")
+    if problem := fetch_sandbox():
+        complain(f"warning: {problem}")
     say(f"Installed {write_loader(installed_path(find_layout().agent))}")
-    say("Check it with `forge doctor`, then try `pi --preset reviewer`.")
+    say("Check it with `forge doctor`, then run `forge init` in a project, or try `pi --preset coding`.")
 
 
 def uninstall() -> None:

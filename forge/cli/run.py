@@ -14,7 +14,7 @@ import typer
 from forge.cli.output import Approve, complain, say_json
 from forge.config.diagnostics import ForgeError, printable
 from forge.engine import Forge
-from forge.hosts.installer import find_pi
+from forge.hosts.installer import fetch_sandbox, find_pi
 from forge.hosts.pi.driver import Decided, decision_in, gated_pi
 from forge.hosts.rpc import events
 from forge.hosts.rpc.errors import PiError
@@ -104,7 +104,8 @@ def run(
     if not prompt.strip() or (timeout is not None and not timeout > 0):
         raise ForgeError("The prompt must not be empty, and --timeout must be above 0.")
     launch = Launch(model=model, thinking=thinking, session=session, arguments=["--approve"] if approve else [])
-    Forge.open(preset)
+    if Forge.open(preset).rulebook.terms.mode != "off" and (failure := fetch_sandbox()):
+        complain(f"warning: {failure}")
     launch = replace(launch, command=find_pi(accept_unsupported=True).command)
     # As an exception, so that Pi and its children are ended on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

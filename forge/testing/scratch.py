@@ -7,14 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from forge.hosts.installer import Pi
+from forge.hosts.installer import Pi, cache_folder
 from forge.hosts.pi.loader import installed_path, write_loader
 from forge.hosts.rpc.client import PiClient
 from forge.hosts.rpc.events import Event
 from forge.hosts.rpc.launch import Launch
 from forge.testing.model import MODEL, PROVIDER, Received, Reply, ScriptedModel
 
-_INHERITED = ("PATH", "LANG", "TMPDIR")
+_INHERITED = ("PATH", "LANG", "TMPDIR", "FORGE_SANDBOX_ENGINE")
 
 
 class Scratch:
@@ -25,7 +25,7 @@ class Scratch:
         self.project = folder.resolve() / "project"
         self.agent = self.home / ".pi" / "agent"
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        self.env |= {"HOME": str(self.home), "PI_OFFLINE": "1"}
+        self.env |= {"HOME": str(self.home), "PI_OFFLINE": "1", "FORGE_CACHE": str(cache_folder())}
         (self.project / ".git").mkdir(parents=True)
         self.write(self.agent / "models.json", json.dumps({"providers": {PROVIDER: model.provider()}}))
         self.configure()
