@@ -1,12 +1,16 @@
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import Workspace
+from sandboxed import ELSEWHERE, Box
+from support import NEWEST, OLDEST, Workspace
 
-from forge.hosts.installer import cache_folder, install_pi
+from forge.hosts.installer import cache_folder, fetch_sandbox, install_pi
 from forge.hosts.matrix import load_matrix
+from forge.sandbox.janitor import remove_tree
 from forge.testing.model import ScriptedModel
 from forge.testing.scratch import Scratch
 
@@ -63,3 +67,31 @@ def pi(bare):
     """Real Pi in a scratch project, with Forge's loader installed."""
     bare.install()
     return bare
+
+
+@pytest.fixture
+def far_from_tmp():
+    folder = Path(tempfile.mkdtemp(dir=ELSEWHERE)).resolve()
+    folder.chmod(0o755)
+    yield folder
+    remove_tree(str(folder))
+
+
+@pytest.fixture(scope="session")
+def engine():
+    assert fetch_sandbox() is None
+
+
+@pytest.fixture(
+    params=[
+        (NEWEST, "user"),
+        (OLDEST, "root"),
+        pytest.param((NEWEST, "root"), marks=pytest.mark.slow),
+        pytest.param((OLDEST, "user"), marks=pytest.mark.slow),
+    ],
+    ids="-".join,
+)
+def box(request, engine, far_from_tmp, model):
+    """Real Pi with Forge in a real repository."""
+    version, who = request.param
+    return Box(far_from_tmp, install_pi(version), model, who)

@@ -14,9 +14,11 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from forge.config.diagnostics import ForgeError
-from forge.config.layout import programs_folder
+from forge.config.layout import find_layout, programs_folder
 from forge.config.versions import in_range
 from forge.hosts.matrix import exact_version, load_matrix
+from forge.policy.disk import Disk
+from forge.policy.rulebook import Rulebook, Standing
 
 
 class InstallError(ForgeError):
@@ -138,13 +140,13 @@ def install_pi(version: str) -> Pi:
 def fetch_sandbox() -> str | None:
     """Install this system's engine unless it has one. Returns why that failed, if it did."""
     from forge.sandbox import bubblewrap, srt
-    from forge.sandbox.choice import uses_srt
+    from forge.sandbox.choice import systems_bubblewrap, uses_srt
 
-    systems = shutil.which("bwrap")
+    here = Rulebook.of(None, (), find_layout(), Disk())
     try:
         if uses_srt():
             npm_install(srt.FOLDER, {srt.PACKAGE: srt.VERSION})
-        elif sys.platform == "linux" and not (systems and bubblewrap.is_recent(systems)):
+        elif sys.platform == "linux" and not systems_bubblewrap(here, here.bounds(Standing())):
             conda_program(bubblewrap.PACKAGE, "bwrap", ">=0.8")
     except InstallError as problem:
         return str(problem)

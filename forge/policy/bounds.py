@@ -11,7 +11,7 @@ from wcmatch import glob
 from forge.config.layout import package_caches
 from forge.policy.decision import Opening
 from forge.policy.git import CONTROL_FILES, GitConfig, repository_at
-from forge.policy.paths import PathSelector, PathSet, Target, inside, split_pattern
+from forge.policy.paths import PathSelector, PathSet, Target, alternatives, inside, split_pattern
 from forge.policy.private_tmp import STATE_PREFIX, TMP, PrivateTmp
 from forge.policy.rules import Matcher
 
@@ -77,8 +77,8 @@ class Bounds:
     def _exceptions(self) -> list[str]:
         rules = (matcher.rule for matcher in self._book.for_tool("bash").on_paths if self._is_presets(matcher))
         unconditional = (rule for rule in rules if rule.access == "write" and not (rule.when or rule.unless))
-        named = [pattern for rule in unconditional for pattern in rule.except_ if _is_anchored(pattern)]
-        return [pattern for pattern in named if not inside(self._base(pattern), self.root)]
+        named = [each for rule in unconditional for whole in rule.except_ for each in alternatives(whole)]
+        return [pattern for pattern in named if _is_anchored(pattern) and not inside(self._base(pattern), self.root)]
 
     def _is_presets(self, matcher: Matcher) -> bool:
         return self._book.owners[matcher] is self._book.preset_set

@@ -79,9 +79,22 @@ def _anchored(pattern: str, layout: Layout, exempts: bool) -> tuple[str, str]:
 def split_pattern(pattern: str, layout: Layout, *, exempts: bool = False) -> tuple[str, str, list[str]]:
     """A pattern's anchor, the literal path that it starts with, and the segments after that."""
     anchor, relative = _anchored(pattern, layout, exempts)
+    return anchor, *_split(anchor, relative)
+
+
+def _split(anchor: str, relative: str) -> tuple[str, list[str]]:
     segments = [segment for segment in relative.split("/") if segment not in ("", ".")]
     fixed = next((i for i, segment in enumerate(segments) if re.search(r"[*?[{\\]", segment)), len(segments))
-    return anchor, os.path.normpath(os.path.join(anchor, *segments[:fixed])), segments[fixed:]
+    return os.path.normpath(os.path.join(anchor, *segments[:fixed])), segments[fixed:]
+
+
+def alternatives(pattern: str) -> list[str]:
+    """A pattern with its braces expanded."""
+    if "{" not in pattern:
+        return [pattern]
+    import bracex
+
+    return bracex.expand(pattern, keep_escapes=True, limit=0)
 
 
 def _in_agent_folder(path: str, layout: Layout) -> str:
@@ -97,14 +110,15 @@ class PathSet:
         globs = []
         # An accent is one character or two, depending on what saved the file.
         for pattern in {unicodedata.normalize(form, each) for each in patterns for form in ("NFC", "NFD")}:
-            anchor, base, rest = split_pattern(pattern, layout, exempts=exempts)
-            # A link that the project controls must not widen an exemption.
-            inside_project = exempts and anchor == str(layout.root)
-            bases = {base} if exempts else {base, _in_agent_folder(base, layout)}
-            for prefix in bases if inside_project else {*bases, *map(disk.resolve, bases)}:
-                globs.append(os.path.join(glob.escape(prefix), *rest))
-                if rest[-1:] == ["**"]:
-                    globs.append(os.path.join(glob.escape(prefix), *rest[:-1]))
+            anchor, relative = _anchored(pattern, layout, exempts)
+            for base, rest in (_split(anchor, each) for each in ([relative] if exempts else alternatives(relative))):
+                # A link that the project controls must not widen an exemption.
+                inside_project = exempts and anchor == str(layout.root)
+                bases = {base} if exempts else {base, _in_agent_folder(base, layout)}
+                for prefix in bases if inside_project else {*bases, *map(disk.resolve, bases)}:
+                    globs.append(os.path.join(glob.escape(prefix), *rest))
+                    if rest[-1:] == ["**"]:
+                        globs.append(os.path.join(glob.escape(prefix), *rest[:-1]))
         self.globs = globs
         ignore_case = glob.IGNORECASE if sys.platform == "darwin" else 0
         regexes = glob.translate(globs, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | ignore_case, limit=0)[0]

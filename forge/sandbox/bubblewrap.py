@@ -72,14 +72,14 @@ def _mount_arguments(mount: Mount, mask: str) -> tuple[str, ...]:
     return "--bind" if mount.level is Level.WRITABLE else "--ro-bind", mount.source, mount.path
 
 
-def arguments(confinement: Confinement, job: Job, mask: str) -> Iterator[str]:
+def arguments(confinement: Confinement, job: Job, mask: str, proc: Sequence[str] = ("--proc",)) -> Iterator[str]:
     """`mask` is a file that nobody may open. An empty readable one would let git stage a secret file as emptied."""
     root, *mounts = confinement.mounts
     yield from (*_NO_PRIVILEGE, *_mount_arguments(root, mask))
     # A folder that is mounted on cannot be renamed. The mounts that follow bury these, so files still move freely.
     for pin in confinement.pins():
         yield from ("--tmpfs", pin) if root.level is Level.READ_ONLY else ("--bind", pin, pin)
-    yield from ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
+    yield from ("--dev", "/dev", *proc, "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
     for mount in mounts:
         yield from _mount_arguments(mount, mask) if not mount.path.startswith("/proc/") else ()
     for mount in confinement.mounts:
@@ -219,7 +219,8 @@ class Kept(Alone):
             raise BrokenPipeError("the sandbox's keeper has ended")
         held = [f"--{name}=/proc/{os.getpid()}/fd/{descriptor}" for name, descriptor in self._namespaces.items()]
         own = ("--unshare-pid", "--die-with-parent") if confinement.fleeting else ()
-        options = [*own, *arguments(confinement, job, self._mask)]
+        # The keeper's /proc serves every call: Linux lets root mount no other below it.
+        options = [*own, *arguments(confinement, job, self._mask, ("--bind", "/proc"))]
         return self._line([self._nsenter, *held, "--preserve-credentials", "--"], options, [], job, file)
 
     def has_processes(self) -> bool:

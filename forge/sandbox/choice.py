@@ -28,11 +28,15 @@ def _srt(rulebook: Rulebook, bounds: Bounds) -> Iterator[tuple[Engine, str]]:
     yield srt.Srt(node, program, bounds.tmp, path), srt.INSTALL
 
 
+def systems_bubblewrap(rulebook: Rulebook, bounds: Bounds) -> str | None:
+    program = next(on_path("bwrap", rulebook, bounds), None)
+    return program if program and bubblewrap.is_recent(program) else None
+
+
 def _bubblewrap(rulebook: Rulebook, bounds: Bounds, folder: str) -> Iterator[tuple[Engine, str]]:
-    systems = next(on_path("bwrap", rulebook, bounds), None)
-    program = systems if systems and bubblewrap.is_recent(systems) else bubblewrap.fetched()
+    program = systems_bubblewrap(rulebook, bounds) or bubblewrap.fetched()
     if program is None:
-        raise Unavailable(f"bubblewrap is {'too old' if systems else 'not installed'}", bubblewrap.INSTALL)
+        raise Unavailable("bubblewrap is missing or too old", bubblewrap.INSTALL)
     if nsenter := next(on_path("nsenter", rulebook, bounds), None):
         yield bubblewrap.Kept(program, folder, nsenter), bubblewrap.remedy(program)
     yield bubblewrap.Alone(program, folder), bubblewrap.remedy(program)

@@ -12,12 +12,11 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-import bracex
 from wcmatch import fnmatch
 
 from forge.config.diagnostics import ForgeError
 from forge.policy.bounds import ANY_NAME, Bounds
-from forge.policy.paths import inside
+from forge.policy.paths import alternatives, inside
 
 MAX_SECONDS = 12
 
@@ -113,7 +112,7 @@ class Survey:
     def __init__(self, bounds: Bounds) -> None:
         self._bounds = bounds
         self._searched = set(bounds.searched)
-        globs = {each for pattern in bounds.globs() for each in bracex.expand(pattern, keep_escapes=True, limit=0)}
+        globs = {each for pattern in bounds.globs() for each in alternatives(pattern)}
         outlook = _Outlook.of((_Rest(tuple(filter(None, each.split("/")))) for each in globs), {})
         self._root = _Folder("/", "/", outlook, "/" in self._searched)
 

@@ -32,7 +32,10 @@ class Watch:
         """A command could have made it only because it was not there to be mounted on."""
         level = self._planner.level
         around = level(os.path.dirname(found.path), "folder")
-        return around is Level.WRITABLE and min(level(found.path), level(found.path, found.kind)) < Level.WRITABLE
+        return (
+            around is Level.WRITABLE
+            and min(level(found.path), level(found.path, "file" if found.kind == "file" else "folder")) < Level.WRITABLE
+        )
 
     def for_janitor(self) -> dict[str, Any]:
         known = sorted(path for path, _ in self._known if os.path.basename(path) == ".pi")

@@ -1,0 +1,128 @@
+"""Hosts and ports. Each test runs itself again in a network of its own, where every host is a mock."""
+
+import functools
+import os
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import own_network
+import pytest
+from sandboxed import python, unseen
+from support import ROOT, eventually, forge_in
+
+from forge.engine import ONCE
+from forge.sandbox.relay import splice
+from forge.testing.model import call
+
+
+def in_own_network(test):
+    @functools.wraps(test)
+    def run(request, **fixtures):
+        if own_network.MARK in os.environ:
+            test(request, **fixtures)
+            return
+        argv = [*own_network.launcher(), sys.executable, "-m", "pytest", "-q", "-p", "no:xdist", request.node.nodeid]
+        done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True, timeout=300)
+        assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout + done.stderr
+
+    return run
+
+
+@contextmanager
+def server(port):
+    """Keeps each request's method, host and path, and serves as a proxy too."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append(f"{self.headers['Host'].partition(':')[0]}{self.path}")
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"served\n")
+
+        def do_CONNECT(self):
+            seen.append(f"{self.path} {self.headers['Proxy-Authorization']}")
+            self.send_response(200)
+            self.end_headers()
+            splice(self.connection, socket.create_connection((own_network.ADDRESS, 8080)))
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("", port), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield seen
+        running.shutdown()
+
+
+def get(url, *options):
+    return f"curl -sSf -m 10 {' '.join(options)} {url}"
+
+
+PRESET = """
+extends: coding
+sandbox: {network: [listed.test, "*.sub.test", loop.test, near.test], localPorts: [5432], publish: [3000]}
+"""
+
+
+@pytest.mark.parametrize("keeper", ["joined", pytest.param("alone", marks=pytest.mark.slow)])
+@in_own_network
+def test_only_listed_hosts_and_ports_are_reached(request, box, keeper):
+    if keeper == "alone":
+        box.program(box.home / "bin/nsenter", "exit 1")
+    later = f"(sleep 1; {get('other.test:8080/later')}) >/dev/null 2>&1 &"
+    with server(8080) as web, server(5432) as database, box.open(PRESET, [ONCE]):
+        results = box.run(
+            get("http://LISTED.test.:8080/plain"),
+            get("http://api.sub.test:8080/tunnel", "--proxytunnel"),
+            get("localhost:5432/port"),
+            *(
+                get(f"{host}:8080/refused")
+                for host in ("other.test", "sub.test", "loop.test", "near.test", "localhost")
+            ),
+            get("listed.test:8080/direct", "--noproxy '*'"),
+            get("127.0.0.1:8080/through", "--noproxy ''"),
+            python(f"import socket; socket.create_connection(('{own_network.ADDRESS}', 8080), 5)"),
+            call(
+                "bash_escalated",
+                command=f"{get('other.test:8080/once')}; {unseen('touch ~/x')}; {later}",
+                reason="x",
+                hosts=["other.test"],
+            ),
+            f"sleep 1.3; {get('other.test:8080/again')}",
+        )
+    assert results[:3] == ["served\n"] * 3
+    assert [each.lower() for each in web] == ["listed.test./plain", "api.sub.test/tunnel", "other.test/once"]
+    assert (database, (box.home / "x").exists()) == (["localhost/port"], False)
+    assert "other.test is not a listed host" in results[3]
+    assert "call bash_escalated with hosts ['other.test']" in results[3]
+    assert ["leads to this machine or to a link-local address" in each for each in results[5:7]] == [True, True]
+    assert ("port 8080 of this machine" in results[7], "the network is closed" in results[10]) == (True, True)
+    assert "reach other.test from the sandbox" in box.questions[0].title
+    assert "other.test is not a listed host" in forge_in(box, "log", "--verdict", "deny").stdout
+
+
+def answers(port):
+    with socket.socket() as client:
+        client.settimeout(5)
+        if client.connect_ex(("127.0.0.1", port)):
+            return False
+        client.sendall(b"GET /README.md HTTP/1.0\r\n\r\n")
+        try:
+            return b"# Sample" in client.makefile("rb").read()
+        except OSError:
+            return False
+
+
+@in_own_network
+def test_a_published_port_and_the_persons_own_proxy(request, box):
+    box.env |= {"http_proxy": "http://me:pw@127.0.0.1:3128", "no_proxy": "127.0.0.1"}
+    with server(8080) as web, server(3128) as upstream, box.open(PRESET):
+        serve = (f"python3 -m http.server {port} --bind 127.0.0.1 >/dev/null 2>&1 &" for port in (3000, 3001))
+        *_, shown = box.run(*serve, get("listed.test:8080/a"), get("other.test:8080/b"), "env")
+        assert (eventually(lambda: answers(3000)), answers(3001), "me:pw" in shown) == (True, False, False)
+    assert (upstream, web, answers(3000)) == (["listed.test:8080 Basic bWU6cHc="], ["listed.test/a"], False)

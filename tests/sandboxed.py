@@ -1,0 +1,119 @@
+"""A real repository and home folder for tests of the sandbox, as root and as an ordinary user."""
+
+import os
+import shlex
+import shutil
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+from support import ROOT, outputs, preset
+
+from forge.hosts.installer import Pi, cache_folder
+from forge.testing.model import call
+from forge.testing.scratch import Scratch
+
+NOBODY = 65534
+SECRET = "not-a-real-secret"
+# Not in /tmp, which the sandbox replaces.
+ELSEWHERE = "/var/tmp"
+
+GIT_CONFIG = """
+[user]
+name = Test
+email = test@example.com
+[init]
+defaultBranch = main
+[protocol "file"]
+allow = always
+"""
+
+
+def launcher(who):
+    """The words before a command that run it as the other kind of user."""
+    if (who == "root") == (os.getuid() == 0):
+        return ()
+    if who == "root":
+        return ("unshare", "--map-root-user")
+    # Python and Pi may lie in root's own folders, which a mount namespace can open without changing them.
+    needed = [Path(path).resolve() for path in (sys.base_prefix, sys.prefix, ROOT, cache_folder(), *os.get_exec_path())]
+    closed = {
+        each
+        for path in needed
+        if path.exists()
+        for each in (path, *path.parents)
+        if not each.stat().st_mode & stat.S_IXOTH
+    }
+    steps = []
+    for folder in sorted(closed):
+        quoted = shlex.quote(str(folder))
+        steps.append(f"(cd {quoted} && mount -t tmpfs -o mode=755 none {quoted}")
+        for child in folder.iterdir():
+            if any(path.is_relative_to(child) or path == folder for path in needed) or child.name == ".rustup":
+                name, target = shlex.quote(f"./{child.name}"), shlex.quote(str(child))
+                steps[-1] += (
+                    f" && {'mkdir' if child.is_dir() else 'touch'} {target} && mount -c --rbind {name} {target}"
+                )
+        steps[-1] += ")"
+    steps.append(f'exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups "$@"')
+    return ("unshare", "--mount", "sh", "-c", " && ".join(steps), "sh")
+
+
+class Box(Scratch):
+    def __init__(self, folder, pi, model, who):
+        super().__init__(folder, Pi(pi.version, (*launcher(who), *pi.command)), model)
+        self.folder = folder
+        self.user = NOBODY if who == "user" and os.getuid() == 0 else None
+        self.env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+        self.env.pop("TMPDIR", None)
+        self.install()
+        self.write(self.home / ".gitconfig", GIT_CONFIG)
+        self.write("README.md", "# Sample\n")
+        self.git("init", "-q")
+        self.commit()
+
+    def hand_over(self):
+        if self.user:
+            subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", self.folder], check=True)
+
+    def git(self, *arguments, cwd=None):
+        self.hand_over()
+        argv = [shutil.which("git"), *map(str, arguments)]
+        options = {"env": self.env, "user": self.user, "group": self.user, "capture_output": True, "text": True}
+        return subprocess.run(argv, cwd=cwd or self.project, check=True, **options).stdout
+
+    def commit(self, cwd=None):
+        self.git("add", "-A", cwd=cwd)
+        self.git("commit", "-qm", "Start", cwd=cwd)
+
+    def program(self, path, body):
+        """A harmless stand-in, first on PATH."""
+        self.write(path, f"#!/bin/sh\n{body}\n").chmod(0o755)
+        self.env["PATH"] = f"{(self.project / path).parent}{os.pathsep}{self.env['PATH']}"
+
+    def open(self, text="extends: coding", answers=(), **options):
+        """Pi under this preset. Each question is kept in `questions`, and gets the next of `answers`."""
+        preset(self, text)
+        self.hand_over()
+        self.client, self.questions, self.answers = self.start("--preset", "p", **options), [], list(answers)
+        self.client.on_dialog = lambda dialog: self.questions.append(dialog) or (self.answers or [None]).pop(0)
+        return self.client
+
+    def run(self, *calls):
+        """The outputs of shell lines and other calls, made one after another."""
+        self.events = self.turn(self.client, *(call("bash", command=c) if isinstance(c, str) else c for c in calls))
+        return outputs(self.events)
+
+
+def python(code):
+    """A line whose paths the judge cannot see."""
+    return f"python3 -c {shlex.quote(code)}"
+
+
+def unseen(line):
+    return python(f"import subprocess, sys; sys.exit(subprocess.call({line!r}, shell=True))")
+
+
+def tree(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if "objects" not in path.parts)

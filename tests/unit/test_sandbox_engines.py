@@ -1,0 +1,198 @@
+"""The engines, the proof and the proxy, without Pi."""
+
+import json
+import os
+import shlex
+import shutil
+import socket
+import sys
+import zipfile
+
+import pytest
+from sandboxed import SECRET, python
+from support import Workspace, forge_cli
+
+from forge.hosts.installer import conda_program, fetch_sandbox, find_node
+from forge.policy.bounds import Level
+from forge.sandbox import bubblewrap, srt
+from forge.sandbox.confinement import Confinement, Mount
+from forge.sandbox.engine import Launch
+from forge.sandbox.proof import fault_in
+from forge.sandbox.proxy import Proxy, is_off_limits
+
+
+@pytest.fixture
+def work(engine, far_from_tmp, monkeypatch):
+    work = Workspace(far_from_tmp)
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
+    monkeypatch.setenv("HOME", str(work.home))
+    for name in ("XDG_CACHE_HOME", "CARGO_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(work.project)
+    add_to_path(monkeypatch, sys.executable)
+    work.write(".env", SECRET)
+    return work
+
+
+def add_to_path(monkeypatch, *programs):
+    monkeypatch.setenv("PATH", os.pathsep.join([*map(os.path.dirname, programs), os.environ["PATH"]]))
+
+
+def confined(line):
+    return forge_cli("sandbox", "coding", "--", line)
+
+
+def assert_holds(work):
+    done = confined("cat .env; touch made ~/made; exit 7")
+    assert (done.returncode, SECRET in done.stdout) == (7, False), done.stderr
+    assert ((work.project / "made").exists(), (work.home / "made").exists()) == (True, False)
+
+
+def test_forge_sandbox_shows_it_and_runs_a_command_there(work):
+    report = json.loads(forge_cli("sandbox", "coding", "--json").stdout)
+    assert (report["live"], report["network"], "gh" in report["outside"]) == (True, [], True)
+    assert {str(work.project), "/tmp"} < set(report["writable"])
+    assert (str(work.project / ".env") in report["hidden"], str(work.project / ".pi") in report["readOnly"]) == (1, 1)
+    assert_holds(work)
+    assert forge_cli("sandbox", "coding", "--", "printf", "%s", "a  b").stdout == "a  b"
+    assert forge_cli("sandbox", "reviewer").returncode == 2
+    assert not (work.project / ".pi").exists()
+
+
+def test_an_engine_that_confines_nothing_fails_the_proof(tmp_path):
+    class Open:
+        def launch(self, confinement, job, file):
+            return Launch(f"cd {shlex.quote(job.cwd)} && {job.command}", {})
+
+    assert fault_in(Open(), str(tmp_path)) == "a trial call read a hidden file"
+
+
+@pytest.mark.parametrize(
+    ("lost", "fault"), [("--unshare-net", "reached this machine's network"), ("--ro-bind", "wrote")]
+)
+def test_the_proof_tries_each_limit(work, tmp_path, monkeypatch, lost, fault):
+    engine = bubblewrap.Alone(shutil.which("bwrap") or bubblewrap.fetched(), str(tmp_path))
+    engine.start(0)
+    assert fault_in(engine, str(tmp_path)) is None
+    monkeypatch.setattr(bubblewrap, "_OWN_NAMESPACES", [name for name in bubblewrap._OWN_NAMESPACES if name != lost])
+    usual = bubblewrap._mount_arguments
+    monkeypatch.setattr(
+        bubblewrap,
+        "_mount_arguments",
+        lambda m, k: ("--bind", "/", "/") if usual(m, k)[:2] == (lost, "/") else usual(m, k),
+    )
+    assert fault in fault_in(engine, str(tmp_path))
+
+
+def test_a_bubblewrap_that_a_command_could_have_planted_is_passed_over(work, monkeypatch):
+    planted = work.write(".venv/bin/bwrap", "#!/bin/sh\ntouch planted")
+    planted.chmod(0o755)
+    add_to_path(monkeypatch, planted)
+    assert_holds(work)
+    assert not (work.project / "planted").exists()
+
+
+@pytest.mark.slow
+def test_conda_forges_bubblewrap_serves_where_the_systems_is_too_old(work, monkeypatch):
+    old = work.write(work.home / "bin/bwrap", "#!/bin/sh\necho bubblewrap 0.6.1")
+    old.chmod(0o755)
+    add_to_path(monkeypatch, old)
+    assert_holds(work)
+    assert os.environ["FORGE_CACHE"] in json.loads(forge_cli("sandbox", "coding", "--json").stdout)["engine"]
+
+
+def test_too_many_separate_files_are_refused(work):
+    for number in range(1501):
+        work.write(f"many/.env.{number}", "")
+    done = confined("touch made")
+    assert (done.returncode, "cover folders" in done.stderr, (work.project / "made").exists()) == (1, True, False)
+
+
+def test_a_replaced_link_is_put_back(work):
+    work.write("scripts/hooks/pre-commit", "old")
+    (work.project / ".git/hooks").symlink_to("../scripts/hooks")
+    done = confined(
+        "echo new > .git/hooks/pre-commit; rm .git/hooks; mkdir .git/hooks; echo new > .git/hooks/pre-commit"
+    )
+    assert ("has put it back" in done.stderr, (work.project / ".git/hooks/pre-commit").read_text()) == (True, "old")
+
+
+@pytest.mark.slow
+def test_package_managers_work_and_leave_the_persons_caches_alone(work, monkeypatch):
+    fetched = [
+        shutil.which(name) or conda_program(package, name)
+        for package, name in (("uv", "uv"), ("rust", "cargo"), ("go-nocgo", "go"))
+    ]
+    add_to_path(monkeypatch, find_node(), *fetched, sys.executable)
+    with zipfile.ZipFile(work.project / "tiny-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny.py", "")
+        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
+        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("tiny-1.dist-info/RECORD", "")
+    work.write("dep/package.json", '{"name": "dep", "version": "1.0.0"}')
+    work.write("package.json", "{}")
+    work.write("hello/main.go", "package main\nfunc main() {}\n")
+    lines = [
+        "python3 -m pip install --no-index --target by-pip *.whl",
+        "uv pip install --offline --no-index --target by-uv *.whl",
+        "npm pack ./dep && npm install --offline --no-audit ./dep-1.0.0.tgz",
+        "cargo new --vcs none tool && cd tool && cargo check --offline",
+        "cd hello && go mod init example.com/hello && go build -buildvcs=false",
+    ]
+    assert [(line, done.stderr) for line in lines if (done := confined(line)).returncode] == []
+    assert [path.name for path in work.home.glob(".cache/*")] == ["forge-gate-projects"]
+    assert {path.name for path in work.home.iterdir()} <= {".cache", ".pi"}
+
+
+@pytest.mark.slow
+def test_srt_passes_the_proof_and_holds_the_rules(work, monkeypatch):
+    if sys.platform == "linux":
+        helpers = (("socat", "socat"), ("ripgrep", "rg"), ("bubblewrap", "bwrap"))
+        add_to_path(monkeypatch, *(shutil.which(name) or conda_program(package, name) for package, name in helpers))
+    monkeypatch.setenv("FORGE_SANDBOX_ENGINE", "srt")
+    assert fetch_sandbox() is None
+    assert json.loads(forge_cli("sandbox", "coding", "--json").stdout)["engine"].startswith("srt")
+    assert_holds(work)
+    work.write(".env.example", "example")
+    scratch = python("import tempfile; tempfile.mkstemp()")
+    assert confined(f"{scratch} && cat .env.example; touch .pi/x").stdout == "example"
+    assert not (work.project / ".pi").exists()
+
+
+def test_srts_settings_come_from_the_same_value():
+    levels = {"/": 1, "/h": 0, "/h/open": 1, "/p": 2, "/p/.pi": 1, "/p/[id]": 0}
+    mounts = tuple(Mount(path, Level(level), "folder", path) for path, level in levels.items())
+    made = srt.settings(Confinement(mounts, ("example.com",), (5432,)))
+    assert made["filesystem"] == {
+        "denyRead": ["/h", "/p/?id?", "/p/?id?/**"],
+        "allowRead": ["/h/open"],
+        "allowWrite": ["/p"],
+        "denyWrite": ["/p/.pi", "/p/?id?", "/p/?id?/**"],
+    }
+    assert (made["network"]["allowedDomains"], made["network"]["allowLocalPorts"]) == (["example.com"], [5432])
+
+
+def test_which_addresses_a_listed_name_may_not_lead_to():
+    refused = ["127.0.0.2", "0.0.0.0", "::1", "169.254.1.1", "fe80::1%lo", "::ffff:127.0.0.1", "64:ff9b::7f00:1"]
+    assert [each for each in (*refused, "192.0.2.1", "10.1.2.3", "2001:db8::1") if is_off_limits(each)] == refused
+
+
+@pytest.mark.parametrize(
+    ("request_text", "status"),
+    [
+        (b"GET / HTTP/1.1", b"400"),
+        (b"\xff\x00", b"400"),
+        (b"CONNECT listed.test:99999 HTTP/1.1", b"400"),
+        (b"GET http://listed.test@other.test/ HTTP/1.1", b"403"),
+        (b"CONNECT listed.test.other.test:443 HTTP/1.1", b"403"),
+        (b"CONNECT once.test:443 HTTP/1.1\r\nProxy-Authorization: Basic Z3Vlc3M=", b"407"),
+    ],
+)
+def test_the_proxy_refuses_before_it_looks_a_name_up(monkeypatch, request_text, status):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("a lookup can carry data out"))
+    proxy, (client, served) = Proxy(["listed.test"]), socket.socketpair()
+    proxy.issue(["once.test"])
+    with client, served:
+        client.sendall(request_text + b"\r\n\r\n")
+        proxy.serve(served)
+        assert client.recv(100).split()[1] == status
