@@ -67,8 +67,10 @@ class Bounds:
         present = [path for path in real if disk.exists(path) or path in (self.caches, *self.granted_folders)]
         self.view = PrivateTmp(disk, tmp, present) if private else None
         self.disk = self.view or disk
+        self._closed = PathSelector(_CLOSED, _NOT_CLOSED, layout, disk)
+        # Where the real /tmp shows, so do the files from which each session's sandbox is set up.
         states = [] if private else [f"{glob.escape(disk.resolve(TMP))}/{STATE_PREFIX}*/**"]
-        self._closed = PathSelector([*_CLOSED, *states], [*_NOT_CLOSED, f"{glob.escape(tmp)}/**"], layout, disk)
+        self._states = PathSelector(states, [f"{glob.escape(tmp)}/**"], layout, disk)
         controls = [f"{glob.escape(self._git)}/{name}" for name in CONTROL_FILES] if self._git else []
         self._git_controls = PathSet(controls, layout, disk)
         self._stand_ins = self._git_stand_ins()
@@ -108,7 +110,8 @@ class Bounds:
         return self._git is not None and inside(real, self._git) and real not in self._git_controls
 
     def is_closed(self, target: Target) -> bool:
-        return self._closed.selects(target) and not self.in_reach(target.real) and not inside(target.real, self.top)
+        is_ours = self.in_reach(target.real) or inside(target.real, self.top)
+        return self._states.selects(target) or (self._closed.selects(target) and not is_ours)
 
     def _within(self, matcher: Matcher, area: str) -> PathSelector:
         """A rule less the patterns that reach an area of Forge's making only by covering all around it."""
@@ -170,6 +173,7 @@ class Bounds:
             *(f"{glob.escape(folder)}/**" for folder in folders),
             f"{glob.escape(self.top)}/**/.pi/**",
             *(each for each in self._closed.globs if not each.startswith("/proc")),
+            *self._states.globs,
             *self._granted.globs,
             *self._git_controls.globs,
             *rules,

@@ -130,7 +130,7 @@ class Alone:
 
     def _line(self, join: Sequence[str], options: Sequence[str], helper: Sequence[str], job: Job, file: str) -> Launch:
         # Through a file, since other commands can read a command line.
-        Path(file).write_bytes(b"".join(os.fsencode(option) + b"\0" for option in options))
+        Path(file).write_bytes(os.fsencode("\0".join([*options, ""])))
         start = shlex.join([*join, self._program, "--args", "3", *helper, job.shell, "-c"])
         return Launch(f'exec {start} "${COMMAND_VARIABLE}" 3<{shlex.quote(file)}', {COMMAND_VARIABLE: job.command})
 

@@ -1,13 +1,13 @@
 """What one call may see, write and reach, as a value that any engine can apply."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from forge.config.diagnostics import ForgeError
 from forge.policy.bounds import ANY_NAME, Bounds, Level
 from forge.policy.decision import Opening
-from forge.policy.paths import Target, lineage
+from forge.policy.paths import Target, inside, lineage
 from forge.policy.private_tmp import TMP
 from forge.policy.rules import Matcher
 from forge.sandbox.survey import Found, Kind
@@ -38,8 +38,7 @@ class Confinement(NamedTuple):
     """It was opened further than usual, so nothing that the call starts may outlive it."""
 
     def mount_at(self, path: str) -> Mount:
-        by_path = {mount.path: mount for mount in self.mounts}
-        return next(by_path[each] for each in lineage(path) if each in by_path)
+        return next(mount for mount in reversed(self.mounts) if inside(path, mount.path))
 
     def with_mounts(self, more: Iterable[Mount]) -> "Confinement":
         return self._replace(mounts=tuple(sorted({each.path: each for each in (*self.mounts, *more)}.values())))
@@ -62,6 +61,7 @@ class Planner:
     def __init__(self, bounds: Bounds, matchers: Sequence[Matcher], opened: Sequence[Opening] = ()) -> None:
         self._bounds, self._matchers, self._opened = bounds, matchers, opened
         self._levels: dict[tuple[str, str], Level] = {}
+        self._latest: tuple[object, tuple[Mount, ...]] | None = None
 
     def level(self, path: str, kind: Kind = "file", real: str | None = None) -> Level:
         below = f"/{ANY_NAME}" if kind == "folder" else ""
@@ -70,11 +70,19 @@ class Planner:
             self._levels[target] = self._bounds.level(target, self._matchers, self._opened)
         return self._levels[target]
 
-    def mounts(self, found: Sequence[Found], sockets: Iterable[str] = ()) -> tuple[Mount, ...]:
+    def mounts(self, found: Sequence[Found], sockets: Collection[str] = ()) -> tuple[Mount, ...]:
+        inputs = (found, sockets, self._linked(found))
+        if self._latest is None or self._latest[0] != inputs:
+            self._latest = (inputs, self._place(*inputs))
+        return self._latest[1]
+
+    def _place(
+        self, found: Sequence[Found], sockets: Collection[str], linked: Sequence[tuple[Found, Level]]
+    ) -> tuple[Mount, ...]:
         bounds = self._bounds
         kinds = dict([*map(self._entry, (each.path for each in self._opened)), *found, Found("/", "folder")])
         limits = dict.fromkeys((*sockets, *(each.path for each in found if each.kind == "unreadable")), Level.HIDDEN)
-        for target, limit in self._linked(found):
+        for target, limit in linked:
             limits[target.path] = min(limit, limits.get(target.path, limit))
             kinds.setdefault(*target)
         placed: dict[str, Mount] = {}
@@ -95,10 +103,14 @@ class Planner:
     def _entry(self, real: str) -> Found:
         return Found(self._bounds.as_seen(real), "folder" if self._bounds.disk.is_folder(real) else "file")
 
+    def _is_limited(self, link: str) -> bool:
+        usual = Level.WRITABLE if self._bounds.in_reach(self._bounds.on_disk(link)) else Level.READ_ONLY
+        return min(self.level(link), self.level(link, "folder")) < usual
+
     def _linked(self, found: Sequence[Found]) -> list[tuple[Found, Level]]:
         """Nothing can be mounted on a symlink, so a rule on its name goes to what it leads to."""
         disk, limits = self._bounds.disk, []
-        for path in (each.path for each in found if each.kind == "link"):
+        for path in (each.path for each in found if each.kind == "link" and self._is_limited(each.path)):
             real = disk.resolve(path)
             target = self._entry(real)
             if disk.exists(real) and not (disk.link(real) or real == "/" or real.startswith(("/proc/", "/dev/"))):

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from forge.policy.bounds import Bounds
@@ -35,8 +36,13 @@ _CACHES = {
 _SOURCED_BY_THE_SHELL = ("BASH_ENV", "ENV")
 
 
+@lru_cache(maxsize=4096)
+def _looks_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _NOT_SECRET.fullmatch(name)
+
+
 def is_withheld(name: str, terms: Terms) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not (_NOT_SECRET.fullmatch(name) or terms.keeps(name))
+    return _looks_secret(name) and not terms.keeps(name)
 
 
 def confined_environment(env: Mapping[str, str], rulebook: Rulebook, bounds: Bounds) -> dict[str, str]:

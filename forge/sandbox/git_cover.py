@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forge.policy.bounds import Bounds, Level
+from forge.policy.disk import Disk
 from forge.policy.git import Repository, repository_around
 from forge.sandbox.confinement import Confinement, Mount
 
+_DISK = Disk()
 _RUNS_GIT = re.compile(r"\bgit\b")
 _CLEARS_THE_TREE = re.compile(r"\bgit\b.*\b(stash|clean)\b")
 _COMPRESSED_INDEX = b"DIRC\0\0\0\4"
@@ -35,7 +37,7 @@ def covers(confinement: Confinement, bounds: Bounds, command: str) -> list[Cover
         path, parent = bounds.on_disk(mount.path), os.path.dirname(mount.path)
         if mount.level > limit or "/.git/" in f"{path}/" or not bounds.in_reach(path):
             continue
-        if repository := repository_around(bounds.on_disk(parent), bounds.disk):
+        if repository := repository_around(bounds.on_disk(parent), _DISK):
             found.setdefault(repository, []).append(os.path.relpath(path, repository.tree))
     return [Cover(*each) for each in found.items()]
 
@@ -47,7 +49,7 @@ def exclusions(found: Sequence[Cover], bounds: Bounds, file: str) -> Iterator[Mo
             names = (name for cover in found if cover.exclude_file == path for name in cover.paths if "\n" not in name)
             lines = ["/" + re.sub(r"([\\*?[ ])", r"\\\1", name) for name in names]
             copy = Path(f"{file}-exclude-{number}")
-            copy.write_bytes(os.fsencode("\n".join([bounds.disk.text(path), *lines, ""])))
+            copy.write_bytes(os.fsencode("\n".join([_DISK.text(path), *lines, ""])))
             yield Mount(bounds.as_seen(path), Level.READ_ONLY, "file", str(copy))
 
 

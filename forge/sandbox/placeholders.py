@@ -21,7 +21,7 @@ def wanted(
     """Each path with its content, or None for a folder. Git sees neither an empty folder nor its own files."""
     own = [path for path in rulebook.protection.paths if inside(path, bounds.root)]
     for path in own:
-        if not any(inside(os.path.dirname(path), other) for other in own) and bounds.disk.resolve(path) == path:
+        if not any(inside(os.path.dirname(path), other) for other in own) and os.path.realpath(path) == path:
             yield path, None
     configured = {os.path.dirname(path) for path, _ in found if os.path.basename(path) in ("config", "commondir")}
     for folder in configured | ({bounds.repository.folder} if bounds.repository else set()):

@@ -1,6 +1,5 @@
 """One session's sandbox: its /tmp, its engine and ports, and each call from launch to report."""
 
-import glob
 import itertools
 import os
 import re
@@ -88,7 +87,7 @@ class Sandbox:
 
     def plan(self, call: ToolCall, placement: Placement) -> Confinement:
         terms, bounds, found = self.rulebook.terms, self._bounds, self._prepare_disk()
-        sockets = [path for path in unix_sockets() if bounds.on_disk(path) == path]
+        sockets = {path for path in unix_sockets() if bounds.on_disk(path) == path}
         mounts = self._planner_for(call, placement).mounts(found, sockets)
         hosts = (*terms.hosts, *placement.hosts)
         return Confinement(mounts, hosts, tuple(terms.local_ports), fleeting=bool(placement.opened))
@@ -194,9 +193,8 @@ class Sandbox:
     def end(self, call: str, output: str, *, failed: bool) -> Report:
         job, confinement, permit, file, made = self._running.pop(call)
         self._proxy.withdraw(permit)
-        for path in glob.glob(f"{glob.escape(file)}-*"):
+        for path in (file, *(mount.source for mount in confinement.mounts if mount.source.startswith(f"{file}-"))):
             os.unlink(path)
-        os.unlink(file)
         placeholders.remove_untouched(made)
         quiet = not self._running and not (self.engine and self.engine.has_processes())
         if not self._running:
@@ -205,7 +203,7 @@ class Sandbox:
         if quiet:
             self._watch = None
             self._chores.set("watch", None)
-        withheld = [name for name in job.env if environment.is_withheld(name, self.rulebook.terms)]
+        withheld = [name for name in (job.env if failed else ()) if environment.is_withheld(name, self.rulebook.terms)]
         evidence = Evidence(job.command, job.cwd, output, failed, dict(permit.refused), withheld)
         return Report(refusals(evidence, self._bounds, confinement), noticed)
 
@@ -228,4 +226,5 @@ class Sandbox:
     def close(self, *, keep_tmp: bool = False) -> None:
         if self.engine:
             self.engine.stop()
+        self._survey.close()
         self._chores.finish(keep_tmp=keep_tmp)

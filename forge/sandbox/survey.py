@@ -9,14 +9,18 @@ import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wcmatch import fnmatch
 
 from forge.config.diagnostics import ForgeError
 from forge.policy.bounds import ANY_NAME, Bounds
 from forge.policy.paths import alternatives, inside
+
+if TYPE_CHECKING:
+    from forge.sandbox.changes import Changes
 
 MAX_SECONDS = 12
 
@@ -93,13 +97,34 @@ class _Outlook:
 
 
 class _Folder:
-    __slots__ = ("children", "found", "on_disk", "outlook", "path", "searched", "stamp")
+    __slots__ = (
+        "children",
+        "found",
+        "inode",
+        "on_disk",
+        "outlook",
+        "parent_reports",
+        "path",
+        "searched",
+        "stamp",
+        "watched",
+    )
 
     def __init__(self, path: str, on_disk: str, outlook: _Outlook, searched: bool) -> None:
         self.path, self.on_disk, self.outlook, self.searched = path, on_disk, outlook, searched
         self.stamp: tuple[int, int] | None = None
+        self.inode = 0
+        self.watched = self.parent_reports = False
         self.found: list[Found] = []
-        self.children: list[_Folder] = []
+        self.children: dict[str, _Folder] = {}
+
+
+def _stamp_of(folder: _Folder) -> tuple[int, int]:
+    try:
+        status = os.stat(folder.on_disk)
+    except OSError:
+        return 0, 0
+    return status.st_ino, status.st_ctime_ns
 
 
 def _kind(mode: int) -> Kind:
@@ -107,33 +132,76 @@ def _kind(mode: int) -> Kind:
 
 
 class Survey:
-    """A folder is listed again only if it has changed, which costs one `stat` a folder to find out."""
+    """A folder is listed again only if it has changed. Where Linux cannot tell, that costs a `stat` to find out."""
 
     def __init__(self, bounds: Bounds) -> None:
         self._bounds = bounds
         self._searched = set(bounds.searched)
         globs = {each for pattern in bounds.globs() for each in alternatives(pattern)}
-        outlook = _Outlook.of((_Rest(tuple(filter(None, each.split("/")))) for each in globs), {})
-        self._root = _Folder("/", "/", outlook, "/" in self._searched)
+        self._outlook = _Outlook.of((_Rest(tuple(filter(None, each.split("/")))) for each in globs), {})
+        self._changes: Changes[_Folder] | None = None
+        self._start()
+
+    def _start(self) -> None:
+        self.close()
+        self._root = _Folder("/", "/", self._outlook, "/" in self._searched)
+        self._found: list[Found] | None = None
+        self._polled: list[_Folder] = []
+        if sys.platform == "linux":
+            from forge.sandbox.changes import Changes
+
+            with suppress(OSError):
+                self._changes = Changes()
+
+    def close(self) -> None:
+        if self._changes:
+            self._changes.close()
+        self._changes = None
 
     def run(self) -> list[Found]:
         """Each folder comes before what it holds."""
+        self._listen()
+        if self._found is None or any(_stamp_of(folder) != folder.stamp for folder in self._polled):
+            self._found = None
+            self._found = self._walk()
+        return self._found
+
+    def _listen(self) -> None:
+        if self._changes is None:
+            return
+        from forge.sandbox.changes import Overflow
+
+        try:
+            for folder, name, is_folder in self._changes.heard():
+                if is_folder or folder.outlook.notable.match(name):
+                    self._found, folder.stamp = None, None
+                    # Another folder may have taken the name, and nothing known of the old one holds for it.
+                    folder.children.pop(name, None)
+        except Overflow:
+            self._start()
+
+    def _walk(self) -> list[Found]:
         deadline, found, pending = time.monotonic() + MAX_SECONDS, [], [self._root]
+        self._polled = []
         while pending:
             folder = pending.pop()
-            try:
-                status = os.stat(folder.on_disk)
-                if (status.st_ino, status.st_ctime_ns) != folder.stamp:
-                    self._read(folder, status, deadline)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            except OSError:
-                # A command could hide a file from the search by taking away the right to list its folder.
-                found += [Found(folder.path, "unreadable")] if folder.searched else []
-                continue
+            if folder.stamp is None or not folder.watched:
+                self._refresh(folder, deadline)
+                self._polled += [] if folder.watched else [folder]
             found += folder.found
-            pending += folder.children
+            pending += folder.children.values()
         return found
+
+    def _refresh(self, folder: _Folder, deadline: float) -> None:
+        try:
+            status = os.stat(folder.on_disk)
+            if (status.st_ino, status.st_ctime_ns) != folder.stamp:
+                self._read(folder, status, deadline)
+        except OSError as problem:
+            # A command could hide a file from the search by taking away the right to list its folder.
+            is_there = folder.searched and not isinstance(problem, FileNotFoundError | NotADirectoryError)
+            folder.found = [Found(folder.path, "unreadable")] if is_there else []
+            folder.children, folder.stamp, folder.watched = {}, None, False
 
     def _read(self, folder: _Folder, status: os.stat_result, deadline: float) -> None:
         if time.monotonic() > deadline:
@@ -143,8 +211,12 @@ class Survey:
         # A change within the clock's own step would leave the stamp as it is.
         margin = _SETTLED_NS if status.st_ctime_ns % 10**9 else _SETTLED_NS_IF_COARSE
         settled = time.time_ns() - status.st_ctime_ns > margin
-        entries, outlook, known = self._entries(folder), folder.outlook, {each.path: each for each in folder.children}
-        folder.found, folder.children = [], []
+        # Below a folder that is not watched, one that was replaced would go unheard, so those are polled.
+        reports = bool(self._changes and folder.searched and self._changes.watch(folder.on_disk, status.st_dev, folder))
+        folder.watched = reports and folder.parent_reports
+        entries, outlook = self._entries(folder), folder.outlook
+        known = folder.children if folder.inode == status.st_ino else {}
+        folder.found, folder.children, folder.inode = [], {}, status.st_ino
         for name, kind in entries:
             is_notable = outlook.notable.match(name) is not None
             if not (is_notable or (kind == "folder" and folder.searched and outlook.is_deep)):
@@ -152,11 +224,11 @@ class Survey:
             path = os.path.join(folder.path, name)
             folder.found += [Found(path, kind)] if is_notable else []
             if kind == "folder" and path not in _NEVER_SEARCHED and not path.endswith("/.git/objects"):
-                child = known.get(path) or self._child(
-                    folder, path, outlook.below(name) if is_notable else outlook.unnamed
-                )
-                folder.children += [] if child.outlook.is_empty else [child]
-        folder.stamp = (status.st_ino, status.st_ctime_ns) if settled else None
+                below = outlook.below(name) if is_notable else outlook.unnamed
+                if not below.is_empty:
+                    child = folder.children[name] = known.get(name) or self._child(folder, path, below)
+                    child.parent_reports, child.watched = reports, child.watched and reports
+        folder.stamp = (status.st_ino, status.st_ctime_ns) if settled or folder.watched else None
 
     def _child(self, parent: _Folder, path: str, outlook: _Outlook) -> _Folder:
         bounds = self._bounds

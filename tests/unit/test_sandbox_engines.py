@@ -157,6 +157,7 @@ def test_srt_passes_the_proof_and_holds_the_rules(work, monkeypatch):
     scratch = python("import tempfile; tempfile.mkstemp()")
     assert confined(f"{scratch} && cat .env.example; touch .pi/x").stdout == "example"
     assert not (work.project / ".pi").exists()
+    assert confined("cat /tmp/forge-sandbox-*/call-*").stdout == ""
 
 
 def test_srts_settings_come_from_the_same_value():

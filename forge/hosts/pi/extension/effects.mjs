@@ -13,6 +13,10 @@ function notify(ctx, text, level) {
   else process.stderr.write(`${text}\n`);
 }
 
+/** @param {import("./bridge.mjs").Host} host @param {Context} ctx */
+export const settingsOf = (host, ctx) =>
+  host.SettingsManager.create(ctx.cwd, host.getAgentDir(), { projectTrusted: ctx.isProjectTrusted() });
+
 /** Tell the user, and make a script's Pi exit non-zero. @param {Context} ctx @param {unknown} error */
 export function complain(ctx, error) {
   notify(ctx, messageOf(error), "error");

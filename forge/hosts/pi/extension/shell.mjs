@@ -1,5 +1,5 @@
 // Puts a copy of Pi's own bash tool in its place, on request. The copy starts each command as Python says.
-import { messageOf, registerInactive } from "./effects.mjs";
+import { messageOf, registerInactive, settingsOf } from "./effects.mjs";
 
 /** @typedef {import("./bridge.mjs").Context} Context */
 /** @typedef {import("@earendil-works/pi-coding-agent").BashOperations} Operations */
@@ -13,6 +13,8 @@ export class Shell {
   #fileCalls = new Map();
   /** @type {string | undefined} */
   #copy;
+  /** @type {{commandPrefix?: string, shellPath?: string} | undefined} */
+  #settings;
 
   /** @param {import("./bridge.mjs").Bridge} bridge */
   constructor(bridge) {
@@ -38,6 +40,15 @@ export class Shell {
     pi.on("turn_start", () => this.#fileCalls.clear());
   }
 
+  /** Read once a session, as Pi does. @param {Context} ctx */
+  #settingsOf(ctx) {
+    if (!this.#settings) {
+      const settings = settingsOf(this.bridge.host, ctx);
+      this.#settings = { commandPrefix: settings.getShellCommandPrefix(), shellPath: settings.getShellPath() };
+    }
+    return this.#settings;
+  }
+
   /** Pi judges a whole batch before any of it runs, so a command must not get to plant a link first. @param {string} call */
   runsBeforeCommands(call) {
     /** @type {(value?: unknown) => void} */
@@ -49,8 +60,7 @@ export class Shell {
   /** @param {string} call @param {any} input @param {AbortSignal | undefined} signal @param {any} update @param {Context} ctx */
   #execute = async (call, input, signal, update, ctx) => {
     const { host, wants } = this.bridge;
-    const settings = host.SettingsManager.create(ctx.cwd, host.getAgentDir(), { projectTrusted: ctx.isProjectTrusted() });
-    const [commandPrefix, shellPath] = [settings.getShellCommandPrefix(), settings.getShellPath()];
+    const { commandPrefix, shellPath } = this.#settingsOf(ctx);
     const placed = this.placed.has(call) ? this.placed.get(call) : wants.has("sandbox") && "confined";
     const start = { call, prefix: commandPrefix, shell: host.getShellConfig(shellPath).shell };
     const options = placed ? { operations: this.#operations(ctx, start, placed) } : { commandPrefix, shellPath };

@@ -1,5 +1,5 @@
 // The end of a turn, and the model requests that Python can ask for there.
-import { messageOf } from "./effects.mjs";
+import { messageOf, settingsOf } from "./effects.mjs";
 import { textOf } from "./outline.mjs";
 
 /** @typedef {import("./bridge.mjs").Context} Context */
@@ -18,9 +18,6 @@ export function watchTurns(bridge, requests) {
   const { pi, host } = bridge;
   /** @type {import("@earendil-works/pi-coding-agent").TurnEndEvent["context"]} */
   let context;
-  /** @param {Context} ctx */
-  const settingsOf = (ctx) =>
-    host.SettingsManager.create(ctx.cwd, host.getAgentDir(), { projectTrusted: ctx.isProjectTrusted() });
   /** @param {Context} ctx @returns {any} */
   const modelOf = (ctx) => ctx.model;
 
@@ -35,7 +32,7 @@ export function watchTurns(bridge, requests) {
   );
 
   bridge.effects.context_entries = (_data, ctx) => {
-    const { enabled, reserveTokens } = settingsOf(ctx).getCompactionSettings(ctx.model);
+    const { enabled, reserveTokens } = settingsOf(host, ctx).getCompactionSettings(ctx.model);
     const entries = context.contextEntries.flatMap(({ sourceEntry, messages }) =>
       messages.map((/** @type {any} */ message) => {
         const made = message.role === "assistant" ? message.content.map((/** @type {any} */ part) => part.id) : [];
@@ -51,7 +48,7 @@ export function watchTurns(bridge, requests) {
       const all = context.contextMessages;
       const turn = all.slice(all.findLastIndex((message) => message.role === "assistant"));
       const messages = host.convertToLlm(await requests.compile(ctx, [...requests.messages, ...turn]));
-      const settings = settingsOf(ctx);
+      const settings = settingsOf(host, ctx);
       if (settings.getBlockImages() && JSON.stringify(messages).includes('"type":"image"')) {
         throw new Error("it would send images, which the settings block");
       }

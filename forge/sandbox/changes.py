@@ -1,0 +1,54 @@
+"""Hearing from Linux which folders have changed, so that a large project need not be looked through for each call."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from inotify_simple import INotify, flags
+
+T = TypeVar("T")
+
+_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.ATTRIB
+# On others, such as NFS or a virtual machine's share, a change made elsewhere goes unheard.
+_LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "tmpfs", "overlay")
+
+
+class Overflow(Exception):
+    """Some changes were not heard."""
+
+
+class Changes(Generic[T]):
+    def __init__(self) -> None:
+        """Raises `OSError` where this cannot be had."""
+        # The person's editor needs watches too.
+        self._budget = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // 4
+        mounts = (line.split() for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines())
+        local = (row[2].split(":") for row in mounts if row[row.index("-") + 1] in _LOCAL)
+        self._devices = {os.makedev(int(major), int(minor)) for major, minor in local}
+        self._inotify = INotify(nonblocking=True)
+        self._watched: dict[int, dict[str, T]] = {}
+
+    def watch(self, path: str, device: int, folder: T) -> bool:
+        with suppress(OSError):
+            if device in self._devices and len(self._watched) < self._budget:
+                watch = self._inotify.add_watch(os.fsencode(path), _EVENTS | flags.ONLYDIR | flags.DONT_FOLLOW)
+                self._watched.setdefault(watch, {})[path] = folder
+                return True
+        return False
+
+    def heard(self) -> Iterator[tuple[T, str, bool]]:
+        """Each folder in which something changed, with the entry's name and whether that is a folder."""
+        while events := self._inotify.read(timeout=0):
+            for event in events:
+                if event.mask & flags.Q_OVERFLOW:
+                    raise Overflow
+                is_folder = bool(event.mask & (flags.ISDIR | flags.IGNORED))
+                for folder in self._watched.get(event.wd, {}).values():
+                    yield folder, event.name, is_folder
+                if event.mask & flags.IGNORED:
+                    self._watched.pop(event.wd, None)
+
+    def close(self) -> None:
+        self._inotify.close()

@@ -1,0 +1,50 @@
+"""A survey that is kept from call to call finds what a new one would."""
+
+import os
+import random
+import shutil
+from contextlib import suppress
+
+import pytest
+
+from forge.policy.rulebook import Standing
+from forge.sandbox.survey import Survey
+
+NAMES = ["a", "b", ".env", ".git", "config", ".pi"]
+
+
+def change(dice, root):
+    one, other = (root.joinpath(*dice.choices(NAMES, k=dice.randint(1, 3))) for _ in range(2))
+    with suppress(OSError):
+        dice.choice(
+            [
+                lambda: one.mkdir(parents=True),
+                lambda: one.mkdir(parents=True),
+                one.touch,
+                one.unlink,
+                lambda: one.rename(other),
+                lambda: one.rename(other),
+                lambda: shutil.rmtree(one),
+                lambda: os.symlink("nowhere", one),
+            ]
+        )()
+
+
+@pytest.mark.parametrize("hears", [True, False])
+def test_no_change_of_the_disk_is_missed(work, hears):
+    bounds = work.open("rules: [{verdict: deny, paths: [.env, '**/.git/config', a/*/b/]}]").rulebook.bounds(
+        Standing(private=False)
+    )
+    dice, kept, sizes = random.Random(1), Survey(bounds), set()
+    if not hears:
+        kept.close()
+    for _ in range(60):
+        for _ in range(dice.randint(1, 12)):
+            change(dice, work.project)
+        fresh = Survey(bounds)
+        fresh.close()
+        expected = fresh.run()
+        assert sorted(kept.run()) == sorted(expected)
+        sizes.add(len(expected))
+    kept.close()
+    assert len(sizes) > 10
