@@ -28,6 +28,8 @@ jobs:
       - id: matrix
         name: Read the lanes from compat/hosts.yaml
         run: echo "lanes=$(forge hosts --json | jq -c .lanes)" >> "$GITHUB_OUTPUT"
+      - name: Let bubblewrap make user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: nox -s lint tests slow_tests wheel git_install
 
   lane:
@@ -46,6 +48,17 @@ jobs:
       - run: nox -s "lane($PI_VERSION)"
         env:
           PI_VERSION: ${{ matrix.pi }}
+
+  macos:
+    runs-on: macos-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install -e '.[dev]'
+      - run: forge demo
+      - run: pytest tests/unit/test_sandbox_engines.py -k "srt or forge_sandbox"
 
   newest-pi:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
