@@ -11,6 +11,7 @@ from forge.policy.rulebook import Standing
 from forge.sandbox.survey import Survey
 
 NAMES = ["a", "b", ".env", ".git", "config", ".pi"]
+RULES = "rules: [{verdict: deny, paths: [.env, '**/.git/config', a/*/b/]}]"
 
 
 def change(dice, root):
@@ -32,9 +33,7 @@ def change(dice, root):
 
 @pytest.mark.parametrize("hears", [True, False])
 def test_no_change_of_the_disk_is_missed(work, hears):
-    bounds = work.open("rules: [{verdict: deny, paths: [.env, '**/.git/config', a/*/b/]}]").rulebook.bounds(
-        Standing(private=False)
-    )
+    bounds = work.open(RULES).rulebook.bounds(Standing(private=False))
     dice, kept, sizes = random.Random(1), Survey(bounds), set()
     if not hears:
         kept.close()
