@@ -33,6 +33,7 @@ PATH_IN_FOLDER = Ground("path", "{detail} holds {shown}, which a rule {rules}", 
 PROTECTED = Ground("protected", f"{{shown}} {_GATE_FILE}")
 PROTECTED_IN_OPTION = PROTECTED._replace(certain=False)
 PROTECTED_IN_FOLDER = Ground("protected", f"something in {{shown}} {_GATE_FILE}")
+PROTECTED_AT_RISK = Ground("protected", "it may change Forge's or Pi's own files in {shown}", certain=False)
 UNKNOWN_PATH = Ground("unclear", "a path that it may be {doing} is not known until it runs", certain=False)
 LARGE_FOLDER = Ground("unclear", "{shown} holds more than {detail} files to check", certain=False)
 UNCLEAR = Ground("unclear", "{detail}", certain=False)

@@ -34,9 +34,12 @@ class Disk:
             return None
 
     def text(self, path: str) -> str:
-        """The start of a regular file; empty for anything else."""
+        return self.content(path).decode(errors="replace")
+
+    def content(self, path: str) -> bytes:
+        """A regular file's bytes; empty for anything else."""
         try:
-            with open(path if os.path.isfile(path) else os.devnull, encoding="utf-8", errors="replace") as file:
-                return file.read(2**20)
+            with open(path if os.path.isfile(path) else os.devnull, "rb") as file:
+                return file.read(2**26)
         except OSError:
-            return ""
+            return b""

@@ -76,6 +76,11 @@ class Hearing(NamedTuple):
     def restricts_lines(self) -> bool:
         return bool(self.rules.by_program or self.rules.on_paths or self.fallbacks)
 
+    @property
+    def forbids(self) -> bool:
+        """Whether any rule denies or asks about something."""
+        return any(matcher.rule.verdict != "allow" for matcher in self.rulebook.owners)
+
     def path_check(self, *, near_gate: bool = False) -> PathCheck:
         matchers = [matcher for matcher in self.rules.on_paths if matcher.covers_input(self.call)]
         return PathCheck(self.rulebook, matchers, self.disk, self.bounds, near_gate, self.relaxed)

@@ -118,7 +118,7 @@ class _Line:
     def _step(self, step: Step) -> Iterator[Cause]:
         # With no rule on commands or paths, only the gate's own files are at stake.
         at_stake = step.doubt and (self._hearing.restricts_lines or self._check.near_gate or step.unreadable)
-        if step.doubt and at_stake and self._minds_doubt:
+        if step.doubt and at_stake and self._minds_doubt and (self._hearing.forbids or not step.is_behind_runner):
             yield self._hearing.doubt(step.shown, step.doubt)
         spoken_for = set()
         for matcher in self._on(step):
@@ -132,6 +132,8 @@ class _Line:
 
     def _command(self, step: Step, matcher: Matcher) -> Iterator[Cause]:
         found, command = matcher.command_in(step)
+        if step.is_behind_runner and matcher.rule.verdict == "allow":
+            return
         if found is False or (found is None and not self._minds_doubt):
             return
         if (matcher.rule.verdict == "allow" and step.altered) or not matcher.covers_input(self._hearing.call):

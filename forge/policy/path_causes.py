@@ -1,6 +1,5 @@
 """What path rules, the gate's own files and the sandbox's bounds have against the paths that a call touches."""
 
-import fnmatch
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -44,15 +43,18 @@ class PathCheck(NamedTuple):
 
     def touches(self, touches: Sequence[Touch]) -> Iterator[Cause]:
         for touch in dict.fromkeys(touches):
-            concerned = self._concerned(touch.access)
-            if (touch.access == "read" and not concerned) or STREAMS.fullmatch(touch.path):
-                continue
-            for target in self.targets(touch):
-                if target or concerned or (self.near_gate and touch.access == "write"):
-                    found = self.path(touch.path, target, touch.access)
-                    yield from (cause for cause in found if cause.ground.certain or not self.trusts_kernel)
-                if target and touch.within and self.disk.is_folder(target.real):
-                    yield from self._folder(touch, touch.within, target, concerned)
+            check = self._replace(matchers=()) if touch.gate_only else self
+            concerned = check._concerned(touch.access)
+            if (touch.access != "read" or concerned) and not STREAMS.fullmatch(touch.path):
+                for target in self.targets(touch):
+                    yield from check._touch(touch, target, concerned)
+
+    def _touch(self, touch: Touch, target: Target | None, concerned: Sequence[Matcher]) -> Iterator[Cause]:
+        if target or concerned or (self.near_gate and touch.access == "write"):
+            found = self.path(touch.path, target, touch.access)
+            yield from (cause for cause in found if cause.ground.certain or not self.trusts_kernel)
+        if target and touch.within and self.disk.is_folder(target.real):
+            yield from self._folder(touch, touch.within, target, concerned)
 
     def targets(self, touch: Touch) -> Iterator[Target | None]:
         for path in {os.path.join(folder, touch.path) for folder in touch.place}:
@@ -94,10 +96,14 @@ class PathCheck(NamedTuple):
             yield Cause(causes.PROTECTED_IN_FOLDER, "deny", touch.path, access="write")
         if self._kernel_holds(folder, touch.access, matchers):
             return
-        below = descend(folder, self.disk, hidden=names != VISIBLE_NAMES, links=touch.access == "read")
+        if touch.access == "perhaps write" and self.rulebook.protection.lies_within(folder, names):
+            yield Cause(causes.PROTECTED_AT_RISK, "ask", touch.path, access="write")
+        below = descend(
+            folder, self.disk, hidden=names != VISIBLE_NAMES, links=touch.access == "read", skips=touch.skips
+        )
         for found in itertools.islice(below, MAX_SEARCHED_FILES if matchers else 0):
             for matcher in matchers:
-                selected = self.selects(matcher, found) and fnmatch.fnmatch(os.path.basename(found.name), names)
+                selected = self.selects(matcher, found) and touch.reaches(os.path.basename(found.name))
                 if selected and not self._kernel_holds(found, touch.access, [matcher], named=True):
                     inner = os.path.relpath(found.name, folder.name)
                     yield matcher.cause(causes.PATH_IN_FOLDER, inner, touch.access, one_line(touch.path))

@@ -1,10 +1,11 @@
 """Path patterns, and a path as a tool will really open it."""
 
+import fnmatch
 import os
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from forge.config.layout import Layout
@@ -146,13 +147,16 @@ class PathSelector:
         return name != real and name in self._paths and name not in self._exempt and real not in self._exempt
 
 
-def descend(folder: Target, disk: Disk, *, hidden: bool = True, links: bool = False) -> Iterator[Target]:
+def descend(
+    folder: Target, disk: Disk, *, hidden: bool = True, links: bool = False, skips: Sequence[str] = ()
+) -> Iterator[Target]:
     """Everything below a folder. With `links`, also what its symlinks lead to, each once."""
     pending, seen = [folder], {folder.real}
     while pending:
         parent = pending.pop()
         for name, kind in disk.entries(parent.real):
-            if not hidden and name.startswith("."):
+            is_skipped = kind == "folder" and any(fnmatch.fnmatchcase(name, glob) for glob in skips)
+            if is_skipped or (not hidden and name.startswith(".")):
                 continue
             real = os.path.join(parent.real, name)
             child = Target(os.path.join(parent.name, name), disk.resolve(real) if links and kind == "link" else real)

@@ -66,5 +66,5 @@ class PrivateTmp(Disk):
     def link(self, path: str) -> str | None:
         return self._disk.link(self._entry(path))
 
-    def text(self, path: str) -> str:
-        return self._disk.text(self.resolve(path))
+    def content(self, path: str) -> bytes:
+        return self._disk.content(self.resolve(path))

@@ -6,16 +6,19 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from forge.policy.disk import Disk
-from forge.policy.shell import programs
+from forge.policy.shell import programs, runners
+from forge.policy.shell.actions import Invocation, Runs
 from forge.policy.shell.find import read_find
 from forge.policy.shell.operands import Arguments, among, operand_touches, option_touches, parse
-from forge.policy.shell.programs import PROGRAMS, UNKNOWN_PROGRAM, Program
-from forge.policy.shell.steps import ANY_WORDS, ANYWHERE, UNKNOWN, Place, Step, Touch, Word
+from forge.policy.shell.programs import UNKNOWN_PROGRAM, Program
+from forge.policy.shell.special import READERS
+from forge.policy.shell.steps import ANY_WORDS, ANYWHERE, UNKNOWN, Place, Step, Touch, Word, Wrappers
 from forge.policy.shell.words import Reader
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.{0,1000}?\])?\+?=", re.ASCII | re.DOTALL)
 
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
+_STRICT_MODE = re.compile(r"([-+][euxvEC]+ |[-+][euxvEC]*o (pipefail|errexit|nounset|xtrace|errtrace|noclobber) )+")
 _NOWHERE: Place = frozenset()
 
 
@@ -32,8 +35,11 @@ class Line(Protocol):
     home: str
     disk: Disk
     altered: str | None
+    wrappers: Wrappers
 
     def script(self, text: str, place: Place) -> Place: ...
+
+    def count(self) -> None: ...
 
 
 class Commands:
@@ -48,6 +54,7 @@ class Commands:
             "trap": self._trap,
             "let": self._let,
             "printf": self._printf,
+            "set": self._set,
         }
 
     def assign(self, step: Step, text: str, place: Place) -> str | None:
@@ -62,7 +69,8 @@ class Commands:
             step.doubt = f"setting {name} changes how the line is read"
         elif not re.fullmatch(r"\w+", name) or re.search(r"\[.*(\$\(|`)", value[:4096], re.DOTALL):
             step.doubt = "a subscript in a variable can run any command"
-        return f"it sets {name}" if programs.CHANGES_WHAT_RUNS.fullmatch(name) else None
+        alters = programs.CHANGES_WHAT_RUNS.fullmatch(name) and not programs.HARMLESS_ASSIGNMENT.fullmatch(text)
+        return f"it sets {name}" if alters else None
 
     def run(self, step: Step, place: Place, stdin: Word | None = None) -> After:
         """`step.written` holds the command's words. `stdin` is the text of its heredoc."""
@@ -70,7 +78,7 @@ class Commands:
         step.words, step.needs_allow, step.place = step.written, True, place
         first, *rest = step.written
         folder, name = os.path.split(first.text)
-        program = PROGRAMS.get(name, UNKNOWN_PROGRAM)
+        program = programs.program_named(name)
         if not first.exact:
             step.doubt = "its program is not known until it runs"
         elif name in programs.OPAQUE_BUILTINS:
@@ -79,8 +87,15 @@ class Commands:
             step.touches.append(Touch(first.text, "read", place))
         if name == "command" and rest and rest[0].text in ("-v", "-V"):
             return After(place, place)
+        return self._follow(step, name, program, place, stdin)
+
+    def _follow(self, step: Step, name: str, program: Program, place: Place, stdin: Word | None) -> After:
+        first, *rest = step.written
+        folder = os.path.dirname(first.text)
         if name == "find":
             self._find(step, rest, place, trusted=folder in _SYSTEM_FOLDERS)
+        elif inner := self._inside_wrapper(step, trusted=folder in _SYSTEM_FOLDERS):
+            self._inner(step, inner, place, stdin)
         elif program.wraps is not None:
             step.needs_allow = program.own or folder not in _SYSTEM_FOLDERS
             after = self._unwrap(step, name, program, place, stdin)
@@ -89,6 +104,7 @@ class Commands:
             self._declare(step, rest, place)
         else:
             self._arguments(step, name, program, place)
+            self._look_behind(step, stdin)
             if builtin := self._builtins.get(first.text):
                 return builtin(step, first.text, rest, place) or After(place, place)
         return After(place, place)
@@ -99,6 +115,35 @@ class Commands:
         after = self.run(Step(shown, list(words), altered=outer.altered), place, stdin)
         self._line.reader.depth -= 1
         return after
+
+    def _inside_wrapper(self, step: Step, *, trusted: bool) -> list[Word] | None:
+        """The command after one of the preset's own wrappers, if no option of the wrapper's leaves that in doubt."""
+        for name in sorted(self._line.wrappers.taken_off, key=len, reverse=True):
+            own, rest = step.written[1 : len(name)], step.written[len(name) :]
+            rest = rest[rest[:1] == [Word("--")] :]
+            named = os.path.basename(step.written[0].text) == name[0] and own == list(map(Word, name[1:]))
+            if named and rest and not rest[0].text.startswith("-"):
+                step.needs_allow = not trusted
+                return rest
+        return None
+
+    def _look_behind(self, step: Step, stdin: Word | None) -> None:
+        wrappers, steps = self._line.wrappers, self._line.steps
+        for words in runners.behind(step.written, (*wrappers.taken_off, *wrappers.looked_behind)):
+            first, altered = len(steps), self._line.altered
+            self._line.count()
+            self._inner(step, words, step.place, stdin)
+            self._line.altered = altered
+            for inner in steps[first:]:
+                inner.is_behind_runner, inner.needs_allow = True, False
+
+    def _act(self, step: Step, action: Touch | Runs) -> None:
+        if isinstance(action, Touch):
+            step.touches.append(action)
+        elif action.script and not action.script.exact:
+            step.doubt = f"what {step.written[0].text} would do is not clear"
+        elif words := action.words or (action.script and [Word("sh"), Word("-c"), action.script]):
+            self._inner(step, words, step.place)
 
     def _leading_options(self, step: Step, program: Program, place: Place) -> tuple[Arguments, Place, str | None]:
         """Also gives the folder that they move to, and the first that is not known."""
@@ -121,15 +166,20 @@ class Commands:
                 step.doubt = "an alias can stand for any subcommand"
             if strange is None and leading.operands:
                 head, rest = [*head, leading.operands[0]], leading.operands[1:]
-                program = PROGRAMS.get(f"{name} {head[1].text}", Program(runs="" if name == "git" else program.runs))
+                program, name = programs.subcommand_of(name, head[1].text), f"{name} {head[1].text}"
                 rest = [head.pop(), *rest] if not head[1].exact else rest
         arguments = parse(program, rest)
         if option := arguments.has(program.runs):
             step.altered = f"it has {option}"
         hidden = {id(word) for word in arguments.values(program.text) if not word.exact and not word.splits}
         step.words = [*head, *(word for word in rest if id(word) not in hidden)]
-        step.touches += option_touches(program, arguments, place, self._line.home)
-        step.touches += operand_touches(name, program, arguments, place, self._line.home, self._line.disk)
+        step.hides_words, home, disk = bool(hidden), self._line.home, self._line.disk
+        # tar's options change what its operands mean, so its own reader has them all.
+        if name != "tar":
+            step.touches += option_touches(program, arguments, place, home)
+            step.touches += operand_touches(name, program, arguments, place, home, disk)
+        for action in READERS[name](Invocation(arguments, list(rest), place, home, disk)) if name in READERS else ():
+            self._act(step, action)
 
     def _unwrap(self, step: Step, name: str, program: Program, place: Place, stdin: Word | None) -> After:
         arguments, inside, strange = self._leading_options(step, program, place)
@@ -219,6 +269,12 @@ class Commands:
     def _printf(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
         if words and words[0].text.startswith("-v"):
             self._set_variables(step, name, words, place)
+
+    def _set(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
+        options = " ".join(word.text for word in words)
+        step.needs_allow = not _STRICT_MODE.fullmatch(f"{options} ")
+        if re.search(r"(^| )(-[a-z]*[ak]|allexport|keyword)", options.partition("--")[0]):
+            self._line.altered = f"the line has set {options}"
 
     def _test(self, step: Step, name: str, words: Sequence[Word], place: Place) -> None:
         texts = [word.text for word in words]

@@ -10,6 +10,9 @@ from typing import NamedTuple
 PLACEHOLDER = re.compile("\3(\\d+)\3")
 
 _OPERATOR = re.compile(r"""<<(-?)[ \t]*(?:(\\?)([\w.-]+)|'([^'\n]+)'|"([^"\\\n]+)")(?=[ \t\n;&|<>)]|\Z)""")
+_CAT = re.compile(r"\$\(\s*cat[ \t]+")
+_REST_OF_LINE = re.compile(r"[ \t]*\n")
+_CLOSING = re.compile(r"[ \t\n]*\)")
 _OF_INTEREST = re.compile(r"""<<<|[\\'"`$<#\n]|>\(|\(\(""")
 _OPEN_SUBSCRIPT = re.compile(r"\w\[[^\]]*\Z")
 
@@ -41,6 +44,20 @@ def _body(text: str, index: int, operator: re.Match[str]) -> tuple[Heredoc, int]
         lines.append(f"{line}\n")
         line = ""
     return None
+
+
+def printed_heredoc(text: str, start: int) -> tuple[Heredoc, int] | None:
+    """The heredoc of a `$(cat <<E ... E)` at `start`, and where that ends. It is how models write long text."""
+    opening = _CAT.match(text, start)
+    operator = opening and _OPERATOR.match(text, opening.end())
+    line_end = operator and _REST_OF_LINE.match(text, operator.end())
+    read = _body(text, line_end.end(), operator) if operator and line_end else None
+    closing = read and _CLOSING.match(text, min(read[1], len(text)))
+    if not (operator and read and closing):
+        return None
+    # Inside a substitution, bash also ends the body at a line that only starts with the delimiter.
+    delimiter = re.escape(operator[3] or operator[4] or operator[5])
+    return None if re.search(rf"(?m)^{delimiter}.*\)", read[0].body) else (read[0], closing.end())
 
 
 def lift_heredocs(text: str, skip: Callable[[str, int], int], found: list[Heredoc]) -> str | None:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import re
 from collections.abc import Sequence
 
@@ -10,9 +11,9 @@ from tree_sitter import Node
 from forge.policy.disk import Disk
 from forge.policy.shell.commands import ASSIGNMENT, After, Commands
 from forge.policy.shell.heredocs import PLACEHOLDER, Heredoc, lift_heredocs
-from forge.policy.shell.programs import CHANGES_THE_SHELL, CHANGES_WHAT_RUNS, DECLARATIONS
+from forge.policy.shell.programs import CHANGES_THE_SHELL, CHANGES_WHAT_RUNS, DECLARATIONS, OFTEN_EXPORTED
 from forge.policy.shell.simple import Simple, split_simple
-from forge.policy.shell.steps import ANYWHERE, UNKNOWN, Place, Step, TooComplex, Touch, Word
+from forge.policy.shell.steps import ANYWHERE, UNKNOWN, Place, Step, TooComplex, Touch, Word, Wrappers
 from forge.policy.shell.syntax import Link, Syntax, chain, text_of
 from forge.policy.shell.words import Reader, expand, literal
 
@@ -37,6 +38,8 @@ _STATEMENTS = {
 _RESERVED = {*"if then elif else fi for select while until do done case esac function { } ! [[ ]]".split()}  # noqa: SIM905
 _MOVES = re.compile(r"\b(cd|pushd|popd)\b")
 _INDIRECT = re.compile(r"\(\s*\)|\b(function|eval|source|trap)\b|(?:\A|[;&|\n])[ \t]*\.\s")
+_REDEFINES_CAT = re.compile(r"\bcat\s*\(\s*\)\s*[{(]|\bfunction\s+cat\b")
+_DESCRIPTOR = re.compile(r"/+(?:dev|proc/[\w-]+)/(?:fd/(\d+)|std(in|out|err))")
 _SET_BY_BASH = re.compile(r"_|REPLY|OPTARG|MAPFILE|FUNCNAME|(OLD)?PWD|DIRSTACK|BASH_\w+")
 
 
@@ -45,8 +48,15 @@ def _union(*places: Place) -> Place:
     return merged if len(merged) <= _MAX_PLACES else ANYWHERE
 
 
+def _may_be_exported(assignment: str) -> bool:
+    name = re.split(r"\W", assignment)[0]
+    return name in os.environ or OFTEN_EXPORTED.fullmatch(name) is not None
+
+
 class _Line:
-    def __init__(self, text: str, home: str, disk: Disk) -> None:
+    def __init__(self, text: str, home: str, disk: Disk, wrappers: Wrappers) -> None:
+        self.wrappers = wrappers
+        self._opened: list[Touch] = []
         self.steps: list[Step] = []
         self.home = home
         self.disk = disk
@@ -54,6 +64,7 @@ class _Line:
         self._syntax = Syntax()
         self.reader = Reader(self._syntax, self.script, self.doubt)
         self.reader.values = {"HOME": Word(home)}
+        self.reader.on_printed = None if _REDEFINES_CAT.search(text) else self._printed
         self._commands = Commands(self)
         self._text = text
         self._is_indirect = bool(_INDIRECT.search(text))
@@ -71,7 +82,25 @@ class _Line:
             self.doubt("arithmetic on a variable that holds text can run any command", False)
         for step in self.steps:
             step.altered = step.altered or self.altered
+            step.touches += [each for touch in step.touches for each in self._reopened(touch)]
         return self.steps
+
+    def _reopened(self, touch: Touch) -> list[Touch]:
+        """Opening /dev/fd/3 opens its file afresh, for writing too although the line opened it for reading."""
+        paths = (os.path.normpath(os.path.join(folder, touch.path)) for folder in touch.place if self._opened)
+        named = {found[1] or found[2] for path in paths if (found := _DESCRIPTOR.fullmatch(path))}
+        usual = {"0", "in"} if touch.access == "read" else {"1", "2", "out", "err"}
+        if not named - {"63"} or (named <= usual and not re.search(r"[12]<|0>|[<>]&\s*[03-9$]|<&", self._text)):
+            return []
+        return [each._replace(access=touch.access) for each in self._opened if each.access != touch.access]
+
+    def _printed(self, place: Place) -> None:
+        self.steps.append(Step("cat", [Word("cat")], [Word("cat")], place, is_behind_runner=True))
+
+    def count(self) -> None:
+        self._visits += 1
+        if self._visits > MAX_COMMANDS:
+            raise TooComplex(f"it holds more than {MAX_COMMANDS:,} commands")
 
     def doubt(self, reason: str, unreadable: bool) -> None:
         if not any(step.doubt == reason for step in self.steps):
@@ -82,6 +111,7 @@ class _Line:
         lifted = text
         if "<<" in text:
             silent = Reader(self._syntax, lambda *_: None, lambda *_: None)
+            silent.on_printed = lambda _: None
             lifted = lift_heredocs(text, silent.end_of, self._heredocs) or ""
         self._unread.update(range(first, len(self._heredocs)))
         root, self._source, trusted = self._syntax.parse(lifted or text)
@@ -143,9 +173,7 @@ class _Line:
         return len(re.findall(rf"(?<![$\w./-])(?<!\$\{{){re.escape(name)}(?![\w./])|-[av]{re.escape(name)}\b", text))
 
     def _link(self, link: Link, place: Place) -> After:
-        self._visits += 1
-        if self._visits > MAX_COMMANDS:
-            raise TooComplex(f"it holds more than {MAX_COMMANDS:,} commands")
+        self.count()
         node = link.node
         if node is None or node.type in _SIMPLE:
             return self._simple(split_simple(node, link.redirects, self._source), place)
@@ -246,8 +274,12 @@ class _Line:
             declared = texts[0] in DECLARATIONS and ASSIGNMENT.match(text)
             step.written += [self._value(text, place)] if declared else self._expand(text, place)
         for text in leading:
-            step.altered = self._commands.assign(step, self._value(text, place).text, place) or step.altered
+            step.texts.append(assignment := self._value(text, place).text)
+            altered = self._commands.assign(step, assignment, place)
+            step.altered = (altered if step.written or _may_be_exported(assignment) else None) or step.altered
         stdin = self._redirect(step, simple, place)
+        self._opened += step.touches
+        step.texts += [stdin.text] if stdin else []
         if step.written:
             return self._commands.run(step, place, stdin)
         self.altered = self.altered or step.altered
@@ -272,10 +304,10 @@ class _Line:
         return texts[0] if len(texts) == 1 and not re.search(r"\d<", simple.shown) else None
 
 
-def analyse(text: str, cwd: str, home: str, disk: Disk) -> list[Step]:
+def analyse(text: str, cwd: str, home: str, disk: Disk, wrappers: Wrappers | None = None) -> list[Step]:
     """Raises `TooComplex` past a limit."""
     if len(text) > MAX_CHARACTERS:
         raise TooComplex(f"it is longer than {MAX_CHARACTERS:,} characters")
     if re.search("[\0-\3\ud800-\udfff]", text):
         raise TooComplex("it holds a character that bash would not receive as written")
-    return _Line(text, home, disk).analyse(frozenset([cwd]))
+    return _Line(text, home, disk, wrappers or Wrappers()).analyse(frozenset([cwd]))

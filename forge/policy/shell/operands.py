@@ -1,6 +1,5 @@
 """A program's arguments as options and operands, and the paths that they name."""
 
-import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,11 @@ from forge.policy.disk import Disk
 from forge.policy.shell.programs import Program
 from forge.policy.shell.steps import UNKNOWN, VISIBLE_NAMES, Place, Touch, Word
 
+# Flags in their own right, which begin as an option with a value does.
+_NO_ABBREVIATION = ("--binary", "--files", "--ignore", "--color", "--max", "--sort", "--list", "--checkpoint", "--user")
+_INTRICATE = re.compile(r"[/{\\\[\0]")
+_URL = re.compile(r"(?!file:)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
+
 
 class Option(NamedTuple):
     name: str
@@ -18,16 +22,19 @@ class Option(NamedTuple):
     declared: bool = False
     """Whether the table says that it takes a value. Otherwise the value is a guess."""
 
+    def is_one_of(self, names: str) -> bool:
+        return self.name in _split(names) if self.declared else among(self.name, names)
+
 
 class Arguments(NamedTuple):
     options: list[Option]
     operands: list[Word]
 
     def has(self, names: str) -> str | None:
-        return next((option.name for option in self.options if among(option.name, names)), None)
+        return next((option.name for option in self.options if option.is_one_of(names)), None)
 
     def values(self, names: str) -> list[Word]:
-        return [option.value for option in self.options if option.value and among(option.name, names)]
+        return [option.value for option in self.options if option.value and option.is_one_of(names)]
 
 
 @cache
@@ -58,7 +65,7 @@ def parse(program: Program, words: Sequence[Word], *, leading: bool = False) -> 
             if leading:
                 break
             continue
-        for name, attached in _options_in(word.text, valued):
+        for name, attached in _options_in(word.text, valued, program.long_flags):
             value = None if attached is None else word._replace(text=attached)
             if value is None and index < len(words) and (name in valued or not words[index].text.startswith("-")):
                 value = words[index]
@@ -68,10 +75,18 @@ def parse(program: Program, words: Sequence[Word], *, leading: bool = False) -> 
     return parsed
 
 
-def _options_in(text: str, valued: frozenset[str]) -> Iterator[tuple[str, str | None]]:
-    if text.startswith("--"):
+def _in_full(name: str, valued: frozenset[str]) -> str:
+    """An abbreviation of an option that takes a value takes one too."""
+    fitting = (
+        [each for each in valued if each.startswith(name)] if len(name) > 4 and name not in _NO_ABBREVIATION else []
+    )
+    return fitting[0] if len(fitting) == 1 else name
+
+
+def _options_in(text: str, valued: frozenset[str], long_flags: bool) -> Iterator[tuple[str, str | None]]:
+    if text.startswith("--") or long_flags:
         name, equals, value = text.partition("=")
-        yield name, value if equals else None
+        yield "-" + name.lstrip("-") if long_flags else _in_full(name, valued), value if equals else None
         return
     for index, letter in enumerate(text[1:17], 2):
         yield f"-{letter}", text[index:] or None
@@ -80,32 +95,36 @@ def _options_in(text: str, valued: frozenset[str]) -> Iterator[tuple[str, str | 
 
 
 def _spellings(text: str, home: str) -> list[str]:
-    """A path may follow `if=`, `@`, `HEAD:` or `file://`."""
+    """A path may follow `if=`, `@`, `<`, `HEAD:` or `file://`. A URL is none."""
     if not re.search(r"[=@:~]", text):
         return [text]
-    inner = re.split(r"file://|[=@:]", text)[1:] if not re.search(r"\s", text) else []
+    if _URL.match(text) and ".." not in text:
+        return []
+    inner = re.split(r"file://|[=@:<;]", text)[1:] if not re.search(r"\s", text) else []
     return [text, *(home + part[1:] if part.startswith("~/") else part for part in (text, *inner[:8]) if part)]
 
 
-def _read(word: Word, place: Place, home: str, within: str | None = None) -> Iterator[Touch]:
+def reads(word: Word, place: Place, home: str, descent: Touch | None = None) -> Iterator[Touch]:
     for spelling in dict.fromkeys(_spellings(word.text, home)):
-        yield Touch(spelling, "read", place, within if spelling == word.text else None)
+        yield descent._replace(path=spelling) if descent and spelling == word.text else Touch(spelling, "read", place)
 
 
 def option_touches(program: Program, arguments: Arguments, place: Place, home: str) -> Iterator[Touch]:
-    for name, value, declared in arguments.options:
+    for option in arguments.options:
+        name, value, declared = option
         if value is None or name in _split(program.text) or program.operands == "text":
             continue
-        if among(name, program.outputs):
+        if option.is_one_of(program.outputs):
             if program.operands not in ("copy", "move"):
                 yield Touch(value.text, "write", place)
             continue
         # A guessed value that is a word of its own is also an operand, and is read as one.
         separate = not declared and any(value is operand for operand in arguments.operands)
         if not separate:
-            yield from _read(value, place, home)
+            yield from reads(value, place, home)
         if not (program.harmless or declared or (separate and program.operands != "read")):
-            yield from (Touch(path, "perhaps write", place) for path in _spellings(value.text, home))
+            paths = _spellings(value.text, home) if "\n" not in value.text else ()
+            yield from (Touch(path, "perhaps write", place) for path in paths)
 
 
 def _copies(program: Program, arguments: Arguments, place: Place, disk: Disk, within: str | None) -> Iterator[Touch]:
@@ -127,38 +146,68 @@ def _copies(program: Program, arguments: Arguments, place: Place, disk: Disk, wi
             yield Touch(source.text, "write", place, within)
 
 
-def _descent(name: str, program: Program, arguments: Arguments) -> list[str | None]:
-    """Globs for the names that the program reaches below a folder, or [None] if it does not descend."""
+def _descent(name: str, program: Program, arguments: Arguments, place: Place) -> Touch | None:
+    """A read of the names that the program reaches below a folder, if it descends."""
     leaves = "outside" in program.recursive and any(word.text.startswith(("/", "..")) for word in arguments.operands)
     if not (program.recursive == "always" or leaves or arguments.has(program.recursive)):
-        return [None]
-    globs = [word.text for word in arguments.values(program.filters) if not word.text.startswith("!")]
-    if arguments.has("--exclude --iglob") or any(re.search(r"[/{\\\[\0]", glob) for glob in globs):
-        return ["*"]
-    skips_hidden = name == "rg" and not arguments.has("-. -u --hidden --unrestricted -t --type")
-    return [*globs] or [VISIBLE_NAMES if skips_hidden else "*"]
+        return None
+    everything = Touch("", "read", place, "*")
+    if not program.filters or arguments.has("--iglob --exclude-from"):
+        return everything
+    filters = [
+        (option.name != "--exclude" and not option.value.text.startswith("!"), option.value.text)
+        for option in arguments.options
+        if option.value and (option.name == "--exclude" or among(option.name, program.filters))
+    ]
+    if name == "rg":
+        # One glob that takes names in leaves all others out, wherever it stands.
+        filters = [(True, UNKNOWN)] * any(wanted for wanted, _ in filters) + [
+            (w, g.removeprefix("!")) for w, g in filters
+        ]
+    plain = [(wanted, glob) for wanted, glob in filters if glob == UNKNOWN or not _INTRICATE.search(glob)]
+    if any(wanted for wanted, _ in set(filters) - set(plain)) or UNKNOWN in (
+        w.text for w in arguments.values("-g --glob --include")
+    ):
+        return everything
+    skipped = [word.text for word in arguments.values("--exclude-dir") if not _INTRICATE.search(word.text)]
+    taken = any(wanted for wanted, _ in plain)
+    visible = name == "rg" and not (taken or arguments.has("-. -u --hidden --unrestricted -t --type"))
+    # Leaving a glob out must not change whether the first one takes names in.
+    first = [(False, UNKNOWN)] if filters and not filters[0][0] else []
+    return everything._replace(within=VISIBLE_NAMES if visible else "*", filters=(*first, *plain), skips=tuple(skipped))
+
+
+def _files(program: Program, arguments: Arguments, descends: bool) -> list[Word]:
+    operands = arguments.operands
+    if program.operands == "pattern":
+        # On macOS, `sed -i` takes an empty suffix.
+        operands = operands[bool(operands and not operands[0].text and arguments.has(program.in_place)) :]
+        if operands and not operands[0].splits and not arguments.has(program.patterns):
+            operands = operands[1:]
+        return operands or ([Word(".")] if descends else [])
+    if program.operands == "hosts":
+        return [word for word in operands if word.splits or word.text.lower().startswith("file:") or "@" in word.text]
+    return [] if program.operands == "text" else operands
 
 
 def operand_touches(
     name: str, program: Program, arguments: Arguments, place: Place, home: str, disk: Disk
 ) -> Iterator[Touch]:
-    descent = _descent(name, program, arguments)
-    operands = arguments.operands
+    descent = _descent(name, program, arguments, place)
+    within = descent.within if descent else None
     if program.operands in ("copy", "move"):
-        yield from _copies(program, arguments, place, disk, descent[0])
+        yield from _copies(program, arguments, place, disk, within)
         return
-    if program.operands == "pattern":
-        if operands and not operands[0].splits and not arguments.has(program.patterns):
-            operands = operands[1:]
-        operands = operands or ([Word(".")] if descent[0] else [])
-    for word, within in itertools.product(operands if program.operands != "text" else (), descent):
+    files = _files(program, arguments, descent is not None)
+    for index, word in enumerate(files):
         if program.operands != "write" or name == "ln":
-            yield from _read(word, place, home, within)
+            yield from reads(word, place, home, descent)
         restored = program.operands == "restore" and any(_exists(folder, word, disk) for folder in place)
-        if program.operands == "write" or restored or arguments.has(program.in_place):
+        is_output = program.operands == "convert" and word.text != "-" and (index > 0 or word.splits)
+        if program.operands == "write" or restored or is_output or arguments.has(program.in_place):
             yield Touch(word.text, "write", place, within)
         elif name == "dd" and word.text.startswith("of="):
-            yield Touch(_spellings(word.text, home)[-1], "write", place)
+            yield Touch([word.text, *_spellings(word.text, home)][-1], "write", place)
 
 
 def _exists(folder: str, word: Word, disk: Disk) -> bool:

@@ -1,5 +1,6 @@
 """The result of analysing a shell line."""
 
+import fnmatch
 import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -36,9 +37,19 @@ class Touch(NamedTuple):
     place: Place
     within: str | None = None
     """For a program that descends into folders, a glob for the names that it acts on."""
+    filters: tuple[tuple[bool, str], ...] = ()
+    """Further globs that take a name in or leave it out. The last that matches counts."""
+    skips: tuple[str, ...] = ()
+    """Globs for the folders that it does not enter."""
+    gate_only: bool = False
+    """It can undo or remove files, but only those that git knows of, so only the gate's own are at stake."""
+
+    def reaches(self, name: str) -> bool:
+        decisive = (wanted for wanted, glob in reversed(self.filters) if fnmatch.fnmatchcase(name, glob))
+        return next(decisive, fnmatch.fnmatch(name, self.within or "*") and not (self.filters and self.filters[0][0]))
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     """One simple command."""
 
@@ -52,6 +63,20 @@ class Step:
     altered: str | None = None
     """An assignment or option that changes what it runs."""
     touches: list[Touch] = field(default_factory=list)
+    hides_words: bool = False
+    """Some of `written` are left out of `words`, being unknown text."""
+    is_behind_runner: bool = False
+    """Only deny and ask rules look at it."""
+    texts: list[str] = field(default_factory=list)
+    """Its assignments and what it reads from a heredoc."""
     doubt: str | None = None
     unreadable: bool = False
     """The doubt is about the line's syntax, so it stands whatever the rules are."""
+
+
+class Wrappers(NamedTuple):
+    """Programs that run the rest of their line, as the files in force name them. Each is a tuple of words."""
+
+    taken_off: tuple[tuple[str, ...], ...] = ()
+    looked_behind: tuple[tuple[str, ...], ...] = ()
+    """For deny and ask rules only."""

@@ -1,5 +1,6 @@
 """tree-sitter's parse of a shell line, corrected where it is silently wrong."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ _WHOLE = {
     "arithmetic_expansion",
     "brace_expression",
 }
+_ONE_LINE = ("command", "file_redirect", "redirected_statement", "declaration_command", "unset_command")
 _GAP_TOKEN = re.compile(rb"\\\n|[^ \t\n]+")
 _BACKSLASH_OPENS_LINE = re.compile(rb"[ \t]*\n[ \t\n]*(\\\n?)")
 _KEYWORDS = {"{", "}", "if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac"}
@@ -111,6 +113,7 @@ class Syntax:
                 if kind == "test_command" and node.children[0].type == "[":
                     # To bash this is an ordinary command, in which > and || keep their meaning.
                     yield node.start_byte, node.start_byte + 1, b"'['"
+                yield from _lost_line_ends(node, source) if kind in _ONE_LINE else ()
                 pending += reversed(node.children)
                 continue
             if kind == "program":
@@ -131,6 +134,15 @@ class Syntax:
             if not root.has_error and opener and opener.parent and opener.parent.end_byte == len(candidate):
                 return end + 1
         return None
+
+
+def _lost_line_ends(node: Node, source: bytes) -> Iterator[Repair]:
+    """After a long pipeline, tree-sitter can take the next line for more of the last command."""
+    parts = [child for child in node.children if child.type != "comment"]
+    for before, after in itertools.pairwise(parts):
+        if b"\n" in source[before.end_byte : after.start_byte].replace(b"\\\n", b""):
+            yield before.end_byte, before.end_byte, b";"
+            return
 
 
 def _token_repairs(node: Node, source: bytes) -> Iterator[Repair]:

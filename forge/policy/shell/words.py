@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 from forge.policy.disk import Disk
+from forge.policy.shell.heredocs import printed_heredoc
 from forge.policy.shell.steps import ANY_WORDS, UNKNOWN, Place, TooComplex, Word
 from forge.policy.shell.syntax import Syntax
 
@@ -52,6 +53,8 @@ class Reader:
         """Variables whose value bash evaluates as arithmetic, which can run a command."""
         self.assigned: set[str] = set()
         """Variables that the line may set to something other than a number."""
+        self.on_printed: Callable[[Place], object] | None = None
+        """Told of each `$(cat <<E ...)`, which is then read as its text. None if `cat` may mean something else."""
 
     def read(self, text: str, place: Place, context: Context = "word") -> str:
         return text if _PLAIN.fullmatch(text) else self._scan(text, 0, place, context)[0]
@@ -134,6 +137,11 @@ class Reader:
         if text.startswith("$((", index) and (end := _arithmetic_end(text, index)):
             self.arithmetic(text[index + 3 : end - 2], place)
             return _NUMBER, end
+        if self.on_printed and (printed := printed_heredoc(text, index)):
+            (_, body, expands), end = printed
+            self.on_printed(place)
+            pattern = self.read(body, place, "heredoc") if expands else quoted(body)
+            return _SPLIT if bare else pattern.rstrip("\n"), end
         if following == "(":
             end = self._substitute(text, index, place)
             return self._variable("PWD", place, bare) if text[index:end] == "$(pwd)" else unknown, end
