@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from forge.config.diagnostics import Diagnostic, error, warning
-from forge.config.models import ID_PATTERN, Binding, Capability, Item, Preset, RegexRule, Resource, ToolChanges
+from forge.config.models import ID_PATTERN, Binding, Capability, Item, Preset, RegexRule, Resource, Rule, ToolChanges
 from forge.config.node import origin_of
 from forge.config.rule_checks import check_rule
 
@@ -35,7 +35,7 @@ def check_tool_patterns(patterns: Iterable[str]) -> Iterator[Diagnostic]:
             yield error(origin_of(pattern), f"'{pattern}' can match no tool. Write one name in each list entry.")
 
 
-def _repeats(entries: Iterable[Item | Binding | RegexRule]) -> Iterator[Diagnostic]:
+def _repeats(entries: Iterable[Item | Binding | RegexRule | Rule]) -> Iterator[Diagnostic]:
     seen = set()
     for entry in entries:
         if entry.id and entry.id in seen:
@@ -102,7 +102,7 @@ def check_preset(preset: Preset) -> Iterator[Diagnostic]:
         yield error(tools.at("allow"), message)
     yield from check_tool_patterns((*(tools.allow or ()), *tools.deny))
     yield from check_tool_names(tools.initial or ())
-    for entries in (preset.items, preset.capabilities, preset.regex.rules):
+    for entries in (preset.items, preset.capabilities, preset.regex.rules, preset.rules):
         yield from _repeats(entries)
     for item in preset.items:
         yield from _check_item(item)

@@ -4,7 +4,7 @@ import copy
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from forge.config.models import Item, Preset, Regex
+from forge.config.models import Item, Preset
 from forge.config.node import Node
 
 N = TypeVar("N", bound=Node)
@@ -38,9 +38,9 @@ def _merge(parent: N, child: N) -> N:
             ours = _merge(theirs, ours)
         elif isinstance(ours, dict):
             ours = _merge_mappings(theirs, ours)
-        elif name in ("items", "capabilities") or (name == "rules" and isinstance(child, Regex)):
+        elif name in ("items", "capabilities", "rules"):
             ours = _merge_by_id(theirs, ours)
-        elif name in ("deny", "rules"):
+        elif name in ("deny", "wrappers"):
             ours = theirs + ours
         setattr(merged, name, ours)
     return merged

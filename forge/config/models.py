@@ -140,11 +140,14 @@ class Binding(Node):
 
 
 class Rule(Node):
+    id: str = key("Lets an extending preset replace the rule.", default="")
     verdict: Verdict = key("Of all matching rules the strictest wins.")
     tools: Names = key("Tool name patterns.", default=(), min_length=1)
-    commands: Names = key("Whole-word prefixes of shell commands.", default=(), min_length=1)
+    commands: Names = key("The first words of shell commands, with flags and *.", default=(), min_length=1)
+    exact: bool = key("No further word may follow one of the commands.", default=False)
     paths: Names = key("Path globs.", default=(), min_length=1)
-    except_: Names = key("Path globs that this rule leaves alone.", default=())
+    domains: Names = key("Hosts: example.com, *.example.org or *.", default=(), min_length=1)
+    except_: Names = key("The paths, else the commands or domains, that this rule leaves alone.", default=())
     access: Access | None = key("Default: both.", default=None)
     when: dict[str, Any] | None = key("A JSON Schema that the arguments must meet.", default=None)
     unless: dict[str, Any] | None = key("A JSON Schema that exempts the arguments.", default=None)
@@ -214,6 +217,7 @@ class Preset(Resource):
     capabilities: tuple[Binding, ...] = key("The capabilities on offer.", default=(), max_length=256)
     regex: Regex = key("Rewrites of text.", factory=Regex)
     rules: tuple[Rule, ...] = key("Limits on commands, paths and arguments.", default=())
+    wrappers: Names = key("Programs that only run the rest of their line.", default=())
     other_commands: Verdict | None = key("Default: ask if a rule allows a command, else allow.", default=None)
     sandbox: Sandbox = key("Has the kernel hold shell commands to the rules. Default: off.", factory=Sandbox)
     codemode: Codemode = key("Limits on scripts.", factory=Codemode)
@@ -251,4 +255,5 @@ class Policy(Node):
     schema_version: Literal[1] = key("The file format.", default=1)
     tools: PolicyTools = key("Standing limits on tools.", factory=PolicyTools)
     rules: tuple[Rule, ...] = key("Standing deny and ask rules.", default=())
+    wrappers: Names = key("Programs that must not hide a command from deny and ask rules.", default=())
     sandbox: Sandbox = key("A mode that holds under every preset. Each list is a ceiling.", factory=Sandbox)

@@ -34,6 +34,15 @@ def origin_of(text: str) -> Origin | None:
     return text.origin if isinstance(text, Sourced) else None
 
 
+def respelt(entry: str, text: str) -> str:
+    """Other text from the same line."""
+    if not isinstance(entry, Sourced):
+        return text
+    made = Sourced(text)
+    made.origin = entry.origin
+    return made
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(key,))
 class Node:
     __pydantic_config__: ClassVar[dict[str, Any]] = {"alias_generator": file_key, "extra": "forbid"}

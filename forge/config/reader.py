@@ -17,7 +17,7 @@ from forge.config.models import (
     SlotOptions,
 )
 from forge.config.node import Node
-from forge.config.rule_checks import check_rule
+from forge.config.rule_checks import check_rule, check_wrapper
 from forge.config.sandbox_checks import check_sandbox
 from forge.config.syntax import parse
 from forge.config.validation import Validator
@@ -59,6 +59,7 @@ def _finish(node: Node, validator: Validator) -> Iterator[Diagnostic]:
                 yield error(rule.at("verdict"), "a policy only subtracts. Move allow rules to a preset.")
     if isinstance(node, Preset | Policy):
         yield from check_sandbox(node.sandbox)
+        yield from (found for wrapper in node.wrappers for found in check_wrapper(wrapper))
         yield from checks.check_tool_patterns(name for rule in node.rules for name in rule.tools)
 
 

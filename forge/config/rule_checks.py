@@ -6,7 +6,9 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from forge.config import domains
 from forge.config.diagnostics import Diagnostic, error, suggestion
+from forge.config.mending import mend
 from forge.config.models import Rule
 from forge.config.node import origin_of
 
@@ -17,21 +19,35 @@ _ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", "$c
 _DEPENDENT = ("then", "else", "minContains", "maxContains", "$defs", "$anchor")
 
 
-def check_rule(rule: Rule) -> Iterator[Diagnostic]:
+def _misfits(rule: Rule) -> Iterator[tuple[str, str]]:
+    """Keys that do not go together, and why."""
     if rule.verdict == "allow" and (rule.paths or not rule.commands):
-        yield error(
-            rule.at("verdict"),
-            "verdict: allow goes only with commands. To exempt paths, list them under except in the deny rule.",
+        exempt = "paths or domains"
+        yield (
+            "verdict",
+            f"verdict: allow goes only with commands. To exempt {exempt}, list them under except in the deny rule.",
         )
-    if not (rule.tools or rule.commands or rule.paths or rule.when or rule.unless):
-        yield error(rule.origin, "this rule selects nothing. Give it tools, commands, paths, when or unless.")
-    for name in ("access", "except_"):
-        if name in rule.written and not rule.paths:
-            yield error(rule.at(name), f"{name.rstrip('_')} needs paths in the same rule.")
-    for command in rule.commands:
-        yield from check_command(command)
-    for pattern in (*rule.paths, *rule.except_):
-        yield from _check_path(pattern)
+    for name, needed in (("access", "paths"), ("exact", "commands")):
+        if name in rule.written and not getattr(rule, needed):
+            yield name, f"{name} needs {needed} in the same rule."
+    if "except_" in rule.written and not (rule.paths or rule.commands or rule.domains):
+        yield "except_", "except needs paths, commands or domains in the same rule."
+    if rule.except_ and rule.commands and rule.domains:
+        yield "except_", "beside both commands and domains, except could mean either. Make it two rules."
+    if rule.paths and rule.domains:
+        yield "domains", "a rule cannot have both paths and domains. Make it two rules."
+
+
+def check_rule(rule: Rule) -> Iterator[Diagnostic]:
+    yield from (error(rule.at(name), message) for name, message in _misfits(rule))
+    if not (rule.tools or rule.commands or rule.paths or rule.domains or rule.when or rule.unless):
+        yield error(rule.origin, "this rule selects nothing. Give it tools, commands, paths, domains, when or unless.")
+    yield from mend(rule)
+    check_exception = _check_path if rule.paths else check_domain if rule.domains else check_command
+    lists = ((check_command, rule.commands), (_check_path, rule.paths), (check_domain, rule.domains))
+    for check, entries in (*lists, (check_exception, rule.except_)):
+        for entry in entries:
+            yield from check(entry)
     for name in ("when", "unless"):
         if (schema := getattr(rule, name)) is not None:
             yield from (error(rule.at(name), f"{name}: {problem}") for problem in _schema_problems(schema))
@@ -71,9 +87,21 @@ def check_command(command: str) -> Iterator[Diagnostic]:
     elif re.search("[\u00a0\u2013\u2014\u2018\u2019\u201c\u201d]", command):
         message = f"{command!a} holds a typographic space, dash or quote, so it would never match. Retype it."
         yield error(origin_of(command), message)
-    elif "*" in words[0] or words[-1].endswith("*"):
-        message = f"'{command}': commands are prefixes, not patterns, so * would match only itself. Leave it out."
-        yield error(origin_of(command), message)
+    elif command.count("*") > 6:
+        yield error(origin_of(command), "a command may hold at most six *. Split it up.")
+
+
+def check_domain(host: str) -> Iterator[Diagnostic]:
+    if not domains.is_pattern(host):
+        message = f"'{host}' is not a host. Write example.com or \"*.example.org\", with no scheme, port or path."
+        yield error(origin_of(host), message)
+
+
+def check_wrapper(wrapper: str) -> Iterator[Diagnostic]:
+    if not re.fullmatch(r"[\w.+-]+( +[\w.+:-]+){0,3}", wrapper):
+        yield error(
+            origin_of(wrapper), f"'{wrapper}' is not a wrapper. Write a program's name, as in rtk or dotenv run."
+        )
 
 
 def _schema_problems(schema: dict[str, Any]) -> Iterator[str]:

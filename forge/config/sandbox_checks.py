@@ -7,17 +7,15 @@ from forge.config import domains
 from forge.config.diagnostics import Diagnostic, error, warning
 from forge.config.models import Sandbox
 from forge.config.node import origin_of
-from forge.config.rule_checks import check_command
+from forge.config.rule_checks import check_command, check_domain
 
 _LOOPBACK = re.compile(r"(.*\.)?localhost|127(\.\d+){3}|::1")
 
 
 def check_sandbox(sandbox: Sandbox) -> Iterator[Diagnostic]:
     for host in sandbox.network:
-        if not domains.is_pattern(host):
-            message = f"'{host}' is not a host. Write example.com or \"*.example.org\", with no scheme, port or path."
-            yield error(origin_of(host), message)
-        elif _LOOPBACK.fullmatch(domains.canonical(host)):
+        yield from check_domain(host)
+        if _LOOPBACK.fullmatch(domains.canonical(host)):
             yield warning(origin_of(host), f"'{host}' is this machine, and is refused. List its port under localPorts.")
     for name in ("local_ports", "publish"):
         for port in getattr(sandbox, name):
