@@ -44,7 +44,7 @@ def describe(sandbox: Sandbox) -> dict[str, Any]:
         "writable": at(Level.WRITABLE),
         "readOnly": exceptions,
         "hidden": at(Level.HIDDEN),
-        "network": terms.hosts,
+        "network": list(confinement.hosts),
         "localPorts": terms.local_ports,
         "publish": terms.published,
         "withheld": sorted(name for name in os.environ if is_withheld(name, terms)),

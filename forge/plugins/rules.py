@@ -4,15 +4,11 @@ import os
 import re
 from collections.abc import Iterator
 
-from forge.config.diagnostics import Diagnostic
-from forge.config.presets import LoadedPreset
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, ToolCall
 from forge.policy.hearing import Hearing
 from forge.policy.judge import decide, hides
 from forge.policy.paths import pi_paths
-from forge.policy.rule_lint import lint_rules
-from forge.policy.rulebook import Rulebook
 from forge.session.state import Session
 
 _AFTER_FILE_NAME = re.compile(r"(?=:\d+: |-\d+- )")
@@ -57,8 +53,3 @@ def tool_result(session: Session, call: ToolCall, text: str) -> str | None:
 def subscriptions(session: Session) -> Iterator[str]:
     if session.setup.rulebook.limits_paths:
         yield "tool_result:grep"
-
-
-@hookimpl
-def check_preset(session: Session, preset: LoadedPreset) -> Iterator[Diagnostic]:
-    return lint_rules(Rulebook.of(preset, [], session.layout, session.disk))

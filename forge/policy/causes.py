@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 from forge.config.diagnostics import Origin, one_line
 from forge.config.models import Verdict
 
-Kind = Literal["tool", "command", "path", "argument", "protected", "unclear", "other-command", "plugin", "sandbox"]
+Kind = Literal[
+    "tool", "command", "path", "argument", "protected", "unclear", "other-command", "plugin", "sandbox", "domain"
+]
 
 VERBS = {"allow": "allows", "ask": "asks about", "deny": "denies"}
 
@@ -30,6 +32,8 @@ ALTERED_COMMAND = Ground("other-command", "no rule allows `{subject}`, as {detai
 PATH = Ground("path", "a rule {rules} {doing} {shown}")
 PATH_IN_OPTION = Ground("path", "a rule {rules} {doing} {shown}, and an option names it", certain=False)
 PATH_IN_FOLDER = Ground("path", "{detail} holds {shown}, which a rule {rules}", certain=False)
+HOST = Ground("domain", "a rule {rules} reaching {shown}")
+UNKNOWN_HOST = Ground("unclear", "the host that `{shown}` would reach is not known until it runs", certain=False)
 PROTECTED = Ground("protected", f"{{shown}} {_GATE_FILE}")
 PROTECTED_IN_OPTION = PROTECTED._replace(certain=False)
 PROTECTED_IN_FOLDER = Ground("protected", f"something in {{shown}} {_GATE_FILE}")

@@ -1,7 +1,7 @@
 """One call before the rules: which of them apply, and how far a sandbox changes their meaning."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from forge.config.diagnostics import Origin, one_line
@@ -12,6 +12,9 @@ from forge.policy.decision import Decision, ToolCall, strictest
 from forge.policy.disk import Disk
 from forge.policy.path_causes import PathCheck
 from forge.policy.rulebook import Rulebook, RuleSet, Standing, ToolRules
+from forge.policy.rules import Matcher
+from forge.policy.shell.steps import UNKNOWN
+from forge.policy.toolset import ESCALATION_TOOL
 
 if TYPE_CHECKING:
     from forge.policy.bounds import Bounds
@@ -74,7 +77,7 @@ class Hearing(NamedTuple):
 
     @property
     def restricts_lines(self) -> bool:
-        return bool(self.rules.by_program or self.rules.on_paths or self.fallbacks)
+        return bool(self.rules.by_program or self.rules.on_paths or self.rules.on_hosts or self.fallbacks)
 
     @property
     def forbids(self) -> bool:
@@ -84,6 +87,16 @@ class Hearing(NamedTuple):
     def path_check(self, *, near_gate: bool = False) -> PathCheck:
         matchers = [matcher for matcher in self.rules.on_paths if matcher.covers_input(self.call)]
         return PathCheck(self.rulebook, matchers, self.disk, self.bounds, near_gate, self.relaxed)
+
+    def on_hosts(self, hosts: Collection[str], matchers: Iterable[Matcher], subject: str) -> Iterator[Cause]:
+        for matcher in (each for each in matchers if hosts and each.covers_input(self.call)):
+            yield from (
+                matcher.cause(causes.HOST, host)
+                for host in sorted(hosts)
+                if host != UNKNOWN and matcher.covers_host(host)
+            )
+            if UNKNOWN in hosts and not (self.relaxed and self.call.tool in ("bash", ESCALATION_TOOL)):
+                yield matcher.cause(causes.UNKNOWN_HOST, subject)
 
     def doubt(self, text: str, reason: str) -> Cause:
         closed = next((each for each in self.fallbacks if each.verdict == "deny"), None)

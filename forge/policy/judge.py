@@ -22,6 +22,10 @@ def decide(rulebook: Rulebook, call: ToolCall, sandbox: Standing = NO_SANDBOX) -
     hearing = Hearing.of(rulebook, call, sandbox)
     found = [_whole_call(matcher, call) for matcher in hearing.rules.on_call]
     if call.tool not in _READERS:
+        if hearing.rules.on_hosts:
+            from forge.policy.reach import hosts_in_arguments
+
+            found.append(weigh(hearing.on_hosts(hosts_in_arguments(call.input), hearing.rules.on_hosts, call.tool)))
         return strictest(found)
     name = "path" if call.tool in FILE_TOOLS else "command"
     text = call.input.get(name, "")
@@ -96,7 +100,10 @@ def _spelt_for_pi(path: str) -> str:
 
 def _powershell(hearing: Hearing, text: str) -> Decision:
     rulebook = hearing.rulebook
-    limited = any(matcher.commands or matcher.rule.paths for matcher in rulebook.owners) or rulebook.terms.mode != "off"
+    limited = (
+        any(matcher.commands or matcher.rule.paths or matcher.rule.domains for matcher in rulebook.owners)
+        or rulebook.terms.mode != "off"
+    )
     unsure = limited or hearing.restricts_lines or NAMES_PI_FOLDER.search(text)
     return weigh([hearing.doubt(text, "Forge cannot read PowerShell")] if unsure else [])
 

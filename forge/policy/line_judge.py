@@ -9,6 +9,7 @@ from forge.config.diagnostics import one_line
 from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, Opening, Placement, strictest
+from forge.policy.entries import ANY_RUN
 from forge.policy.hearing import NAMES_PI_FOLDER, UNMATCHED, Fallback, Hearing, weigh
 from forge.policy.rules import Matcher
 from forge.policy.shell.line import analyse
@@ -69,6 +70,7 @@ def _escalation(hearing: Hearing) -> Iterator[Cause]:
         yield Cause(causes.MORE_HOSTS, "ask", ", ".join(hosts), terms.origin)
     else:
         yield Cause(causes.ESCALATION, "ask", ESCALATION_TOOL, terms.origin)
+    yield from hearing.on_hosts(hosts or (), hearing.rules.on_hosts, ESCALATION_TOOL)
     for host in hosts or ():
         if ceiling := terms.ceiling_on(host):
             yield Cause(causes.HOST_CEILING, "deny", host, ceiling.at("network"))
@@ -78,7 +80,7 @@ class _Line:
     def __init__(self, hearing: Hearing, text: str) -> None:
         layout = hearing.rulebook.layout
         self.text = text
-        self.steps = analyse(text, str(layout.cwd), str(layout.home), hearing.disk)
+        self.steps = analyse(text, str(layout.cwd), str(layout.home), hearing.disk, hearing.rulebook.wrappers)
         self._hearing = hearing
         self._fallbacks = hearing.fallbacks
         self._check = hearing.path_check(near_gate=bool(NAMES_PI_FOLDER.search(text)))
@@ -113,7 +115,13 @@ class _Line:
         )
 
     def _on(self, step: Step) -> Sequence[Matcher]:
-        return self._hearing.rules.by_program.get(os.path.basename(step.written[0].text), ()) if step.written else ()
+        names = (os.path.basename(step.written[0].text), ANY_RUN) if step.written else ()
+        return list(dict.fromkeys(each for name in names for each in self._hearing.rules.by_program.get(name, ())))
+
+    def _hosts(self, step: Step) -> set[str]:
+        from forge.policy.reach import hosts_in_step
+
+        return hosts_in_step(step, str(self._hearing.rulebook.layout.home), self._hearing.disk)
 
     def _step(self, step: Step) -> Iterator[Cause]:
         # With no rule on commands or paths, only the gate's own files are at stake.
@@ -127,18 +135,26 @@ class _Line:
                     spoken_for.add(self._hearing.rulebook.owners[matcher])
                 yield cause
         yield from self._check.touches(step.touches)
+        if on_hosts := self._hearing.rules.on_hosts:
+            yield from self._hearing.on_hosts(self._hosts(step), on_hosts, step.shown)
         if step.needs_allow:
             yield from (_unnamed(step, each) for each in self._fallbacks if each.owner not in spoken_for)
 
     def _command(self, step: Step, matcher: Matcher) -> Iterator[Cause]:
-        found, command = matcher.command_in(step)
+        found, command = matcher.command_in(step, self.steps)
         if step.is_behind_runner and matcher.rule.verdict == "allow":
             return
         if found is False or (found is None and not self._minds_doubt):
             return
-        if (matcher.rule.verdict == "allow" and step.altered) or not matcher.covers_input(self._hearing.call):
+        if not matcher.covers_input(self._hearing.call):
             return
-        if matcher.rule.paths:
+        if matcher.rule.domains and matcher.rule.verdict != "allow":
+            hits = self._hearing.on_hosts(self._hosts(step), [matcher], step.shown)
+            yield from hits if found else (hit._replace(verdict="ask") for hit in hits)
+        elif matcher.rule.domains:
+            covered = [host != UNKNOWN and matcher.covers_host(host) for host in self._hosts(step)]
+            yield from [matcher.cause(causes.COMMAND, command)] if covered and all(covered) else []
+        elif matcher.rule.paths:
             # The kernel knows nothing of a rule that holds for some commands only.
             hits = self._check._replace(matchers=[matcher], near_gate=False, trusts_kernel=False).touches(step.touches)
             yield from hits if found else (hit._replace(verdict="ask") for hit in hits)

@@ -89,6 +89,15 @@ def _split(anchor: str, relative: str) -> tuple[str, list[str]]:
     return os.path.normpath(os.path.join(anchor, *segments[:fixed])), segments[fixed:]
 
 
+def with_plain_brackets(pattern: str) -> str:
+    """As for a folder named `[id]` or `[...slug]`."""
+    return re.sub(r"\\.|([\[\]])", lambda found: f"\\{found[1]}" if found[1] else found[0], pattern)
+
+
+def _readings(pattern: str) -> set[str]:
+    return {reading for each in alternatives(pattern) for reading in (each, with_plain_brackets(each))}
+
+
 def alternatives(pattern: str) -> list[str]:
     """A pattern with its braces expanded."""
     if "{" not in pattern:
@@ -112,7 +121,7 @@ class PathSet:
         # An accent is one character or two, depending on what saved the file.
         for pattern in {unicodedata.normalize(form, each) for each in patterns for form in ("NFC", "NFD")}:
             anchor, relative = _anchored(pattern, layout, exempts)
-            for base, rest in (_split(anchor, each) for each in ([relative] if exempts else alternatives(relative))):
+            for base, rest in (_split(anchor, each) for each in ([relative] if exempts else _readings(relative))):
                 # A link that the project controls must not widen an exemption.
                 inside_project = exempts and anchor == str(layout.root)
                 bases = {base} if exempts else {base, _in_agent_folder(base, layout)}

@@ -1,6 +1,7 @@
 """Rules that can never match, and rules that defeat each other."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -8,8 +9,10 @@ from forge.config.diagnostics import Diagnostic, warning
 from forge.config.models import Rule
 from forge.config.names import permitted, restriction_on
 from forge.config.node import origin_of
-from forge.policy.paths import split_pattern
+from forge.policy.paths import split_pattern, with_plain_brackets
 from forge.policy.rulebook import Rulebook, RuleSet
+from forge.policy.rules import Matcher
+from forge.policy.shell.steps import Step, Word
 from forge.policy.toolset import FILE_TOOLS
 
 # They run whatever the project's files say.
@@ -36,24 +39,47 @@ def _never_matches(rule: Rule, owner: RuleSet) -> str | None:
 
 def _shadow(command: str, owner: RuleSet) -> Rule | None:
     words = shlex.split(command)
-    for rule in (matcher.rule for matcher in owner.matchers):
-        unconditional = rule.verdict != "allow" and not (rule.paths or rule.tools or rule.when or rule.unless)
-        if unconditional and any(words[: len(other)] == other for other in map(shlex.split, rule.commands)):
-            return rule
+    step = Step(command, list(map(Word, words)), list(map(Word, words)))
+    for matcher in owner.restricting.get(os.path.basename(words[0]), ()):
+        if not matcher.rule.exact and matcher.command_in(step)[0] and "*" not in command:
+            return matcher.rule
     return None
 
 
-def _allow_findings(command: str, owner: RuleSet) -> Iterator[Diagnostic]:
+def _allow_findings(command: str, owner: RuleSet, *, confined: bool) -> Iterator[str]:
     program, *rest = shlex.split(command)
     writers = [tool for tool in ("write", "edit") if permitted(tool, owner.tools.allow, owner.tools.deny)]
     name = os.path.basename(program)
-    if stricter := _shadow(command, owner):
-        yield warning(origin_of(command), f"allowing `{command}` has no effect: the rule at {stricter.origin} wins.")
+    if {"|", ">", "<", ">>"} & set(command.split()) or "=" in program:
+        yield f"`{command}` can never match: a rule sees one bare command."
+    elif stricter := _shadow(command, owner):
+        yield f"allowing `{command}` has no effect: the rule at {stricter.origin} wins."
+    elif "*" in command.split()[:-1]:
+        example = command.replace("* ", "other words ", 1)
+        yield f"the lone * in `{command}` matches any words, so this also allows `{example}`."
     elif name in _INTERPRETERS and not rest:
-        yield warning(origin_of(command), f"`{command}` runs any code, so it gets round every other rule.")
-    elif writers and (name in _RUN_PROJECT_CODE | _INTERPRETERS or program.startswith("./")):
-        message = f"`{command}` runs the project's files and {writers[0]} can change them: together they run any code."
-        yield warning(origin_of(command), message)
+        yield f"`{command}` runs any code, so it gets round every other rule."
+    elif writers and not confined and (name in _RUN_PROJECT_CODE | _INTERPRETERS or program.startswith("./")):
+        yield f"`{command}` runs the project's files and {writers[0]} can change them: together they run any code."
+
+
+def _restriction_findings(command: str, matcher: Matcher) -> Iterator[str]:
+    entry = next(each for entries in matcher.commands.values() for each in entries if each.text == command)
+    if entry.piped:
+        parts = ", ".join(part.strip() for part in command.split("|"))
+        yield f"a rule sees one command, so `{command}` is taken for a line that holds them all. For each, write [{parts}]."
+    elif entry.marks:
+        yield f"`{command}` matches only a command that is spelt so. Write its bare words, and use paths for a file."
+    elif re.search(r"(^| )(~|\$HOME)(/| |$)", command):
+        yield f'~ in `{command}` is taken for your home folder. A rule with paths: ["~"] covers every command.'
+
+
+def _path_findings(pattern: str, rulebook: Rulebook) -> Iterator[str]:
+    _, base, rest = split_pattern(pattern if "/" in pattern else f"./{pattern}", rulebook.layout)
+    if not rest and rulebook.disk.is_folder(base):
+        yield f"this covers the folder but not its files. Write {pattern}/**."
+    elif rest and re.fullmatch(r"\[+(\.\.\.)?\w{2,}\]+.*", rest[0]) and rulebook.disk.exists(f"{base}/{rest[0]}"):
+        yield f"brackets make a set of characters, and are taken as a name here too. Write '{with_plain_brackets(pattern)}'."
 
 
 def lint_rules(rulebook: Rulebook) -> Iterator[Diagnostic]:
@@ -63,11 +89,11 @@ def lint_rules(rulebook: Rulebook) -> Iterator[Diagnostic]:
             yield warning(rule.origin, f"this rule can never match: {reason}.")
             continue
         for command in rule.commands:
-            if {"|", "&&", "||", ";", ">"} & set(command.split()) or "=" in command.split()[0]:
-                yield warning(origin_of(command), f"`{command}` can never match: a rule sees one bare command.")
-            elif rule.verdict == "allow":
-                yield from _allow_findings(command, owner)
+            found = (
+                _allow_findings(command, owner, confined=rulebook.terms.own is not None)
+                if rule.verdict == "allow"
+                else _restriction_findings(command, matcher)
+            )
+            yield from (warning(origin_of(command), message) for message in found)
         for pattern in rule.paths:
-            _, base, rest = split_pattern(pattern if "/" in pattern else f"./{pattern}", rulebook.layout)
-            if not rest and rulebook.disk.is_folder(base):
-                yield warning(origin_of(pattern), f"this covers the folder but not its files. Write {pattern}/**.")
+            yield from (warning(origin_of(pattern), message) for message in _path_findings(pattern, rulebook))

@@ -16,6 +16,7 @@ from forge.policy.disk import Disk
 from forge.policy.private_tmp import IMAGINED
 from forge.policy.protection import Protection
 from forge.policy.rules import Matcher
+from forge.policy.shell.steps import Wrappers
 from forge.policy.terms import Terms
 
 if TYPE_CHECKING:
@@ -48,6 +49,17 @@ class RuleSet:
     is_written: bool = False
     """Whether the file says `otherCommands` itself. Otherwise a sandbox has its say."""
 
+    @cached_property
+    def restricting(self) -> dict[str, list[Matcher]]:
+        """By program, the deny and ask rules that look at nothing but the command."""
+        found: dict[str, list[Matcher]] = {}
+        for matcher in self.matchers:
+            rule = matcher.rule
+            if rule.verdict != "allow" and not (rule.paths or rule.domains or rule.tools or rule.when or rule.unless):
+                for program in matcher.commands:
+                    found.setdefault(program, []).append(matcher)
+        return found
+
 
 class ToolRules(NamedTuple):
     """The rules that can match one tool, sorted by what they look at."""
@@ -55,6 +67,7 @@ class ToolRules(NamedTuple):
     on_call: list[Matcher]
     by_program: dict[str, list[Matcher]]
     on_paths: list[Matcher]
+    on_hosts: list[Matcher]
 
 
 def _other_commands(preset: Preset) -> tuple[Verdict, Origin | None, bool]:
@@ -72,6 +85,7 @@ class Rulebook:
     disk: Disk
     terms: Terms
     preset_set: RuleSet | None
+    wrappers: Wrappers
 
     @classmethod
     def of(
@@ -96,7 +110,10 @@ class Rulebook:
         protection = Protection(layout, [document.path for document in documents], disk)
         narrowing = [each.model.sandbox for each in overlays]
         terms = Terms.of(active.model if active else None, [*narrowing, *(each.model.sandbox for each in policies)])
-        return cls(sets, protection, layout, disk, terms, sets[0] if active else None)
+        others = (*(each.model for each in overlays), *(each.model for each in policies))
+        lists = (active.model.wrappers if active else (), [name for each in others for name in each.wrappers])
+        wrappers = Wrappers(*(tuple(tuple(name.split()) for name in names) for names in lists))
+        return cls(sets, protection, layout, disk, terms, sets[0] if active else None, wrappers)
 
     @classmethod
     def read(cls, library: Library, selector: str | None, disk: Disk | None = None) -> Self:
@@ -132,6 +149,12 @@ class Rulebook:
         """A command leaves the sandbox if all of these name it."""
         return [Matcher(Rule(verdict="ask", commands=names), self.layout, self.disk) for names in self.terms.outside]
 
+    @cached_property
+    def closed_hosts(self) -> list[Matcher]:
+        """The rules that deny a host to any command."""
+        rules = self.for_tool("bash").on_hosts
+        return [each for each in rules if each.rule.verdict == "deny" and not (each.rule.when or each.rule.unless)]
+
     def for_tool(self, tool: str) -> ToolRules:
         if tool not in self._by_tool:
             matchers = [matcher for matcher in self.owners if matcher.covers_tool(tool)]
@@ -140,6 +163,7 @@ class Rulebook:
                 for program in matcher.commands:
                     by_program.setdefault(program, []).append(matcher)
             on_paths = [m for m in matchers if m.rule.paths and not m.commands]
-            on_call = [m for m in matchers if not m.commands and not m.rule.paths]
-            self._by_tool[tool] = ToolRules(on_call, by_program, on_paths)
+            on_call = [m for m in matchers if not (m.commands or m.rule.paths or m.rule.domains)]
+            on_hosts = [m for m in matchers if m.rule.domains and not m.commands]
+            self._by_tool[tool] = ToolRules(on_call, by_program, on_paths, on_hosts)
         return self._by_tool[tool]

@@ -1,11 +1,11 @@
 """One rule, ready to be matched."""
 
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from forge.config import domains
 from forge.config.layout import Layout
 from forge.config.models import Rule
 from forge.config.names import grants, restriction_on
@@ -13,12 +13,10 @@ from forge.config.timelimit import within_limit
 from forge.policy.causes import Cause, Ground
 from forge.policy.decision import ToolCall
 from forge.policy.disk import Disk
+from forge.policy.entries import ANY_RUN, Certainty, Entry
 from forge.policy.paths import PathSelector, split_pattern
-from forge.policy.shell.steps import UNKNOWN, Step, Word
+from forge.policy.shell.steps import Step
 from forge.policy.toolset import ESCALATION_TOOL
-
-Certainty = bool | None
-"""None: it depends on something that is not known until the line runs."""
 
 
 class _Condition:
@@ -36,46 +34,26 @@ class _Condition:
         return within_limit(check) if self._has_regex else check()
 
 
-def _could_be(word: Word, wanted: str) -> bool:
-    return not word.exact and (word.splits or wanted.startswith(word.text.partition(UNKNOWN)[0]) or _globbed(word))
-
-
-def _globbed(word: Word) -> bool:
-    return UNKNOWN not in word.text and any(mark in word.text for mark in "*?[")
-
-
-def _follows(wanted: Sequence[str], words: Sequence[Word]) -> Certainty:
-    """Whether `words` go on with `wanted`. Options in between do not hide it."""
-    if not wanted:
-        return True
-    result: Certainty = False
-    certain = True
-    for index, word in enumerate(words):
-        if word.text == wanted[0] and (rest := _follows(wanted[1:], words[index + 1 :])) is not False:
-            return rest if certain else None
-        if _could_be(word, wanted[0]):
-            result = None
-        if not word.text.startswith(("-", "+")):
-            previous = words[index - 1].text if index else ""
-            if not previous.startswith("-") or "=" in previous:
-                break
-            # Either the value of that option, or the subcommand itself.
-            certain = False
-    return result
-
-
-def _starts_with(words: Sequence[Word], wanted: Sequence[str]) -> bool:
-    return len(words) >= len(wanted) and all(word == Word(text) for word, text in zip(words, wanted, strict=False))
-
-
 class Matcher:
     def __init__(self, rule: Rule, layout: Layout, disk: Disk) -> None:
         self.rule = rule
         self._layout = layout
         self._disk = disk
-        self.commands: dict[str, list[list[str]]] = {}
-        for words in map(shlex.split, rule.commands):
-            self.commands.setdefault(os.path.basename(words[0]), []).append(words)
+        self._grants = rule.verdict == "allow"
+
+    @cached_property
+    def commands(self) -> dict[str, list[Entry]]:
+        """By the program's name, or under `*` if that is a pattern."""
+        found: dict[str, list[Entry]] = {}
+        for text in self.rule.commands:
+            entry = Entry(text, str(self._layout.home), exact=self.rule.exact, restricts=not self._grants)
+            found.setdefault(ANY_RUN if "*" in entry.program else entry.program, []).append(entry)
+        return found
+
+    @cached_property
+    def _exceptions(self) -> list[Entry]:
+        listed = () if self.rule.paths or self.rule.domains else self.rule.except_
+        return [Entry(text, str(self._layout.home), restricts=self._grants) for text in listed]
 
     @cached_property
     def paths(self) -> PathSelector:
@@ -118,17 +96,19 @@ class Matcher:
     def covers_access(self, access: str) -> bool:
         return self.rule.access is None or access.endswith(self.rule.access)
 
-    def command_in(self, step: Step) -> tuple[Certainty, str]:
-        """Whether one of the rule's commands is this step, and which."""
+    def command_in(self, step: Step, line: Sequence[Step] = ()) -> tuple[Certainty, str]:
+        """Whether one of the rule's commands is this step, and which. Doubt about an exception goes the strict way."""
         result: tuple[Certainty, str] = (False, "")
-        for wanted in self.commands.get(os.path.basename(step.written[0].text), ()) if step.written else ():
-            if self.rule.verdict == "allow":
-                found: Certainty = _starts_with(step.words, wanted) or _starts_with(step.written, wanted)
-            else:
-                found = _starts_with(step.written[1:], wanted[1:]) or _follows(wanted[1:], step.words[1:])
+        name = os.path.basename(step.written[0].text) if step.written else ""
+        for entry in (*self.commands.get(name, ()), *self.commands.get(ANY_RUN, ())) if name else ():
+            found = entry.grants(step) if self._grants else entry.restricts(step, line)
             if found is not False and not result[0]:
-                result = (found, " ".join(wanted))
-        return result
+                result = (found, entry.shown)
+        exempt = (e.restricts(step, line) is not False if self._grants else e.grants(step) for e in self._exceptions)
+        return (False, "") if result[0] is not False and any(exempt) else result
+
+    def covers_host(self, host: str) -> bool:
+        return domains.listed(self.rule.domains, host) and not domains.listed(self.rule.except_, host)
 
     def cause(self, ground: Ground, subject: str, access: str | None = None, detail: str = "") -> Cause:
         """What cannot be known for certain is asked about, not denied."""

@@ -148,7 +148,7 @@ def _connect(addresses: Sequence[str], port: int) -> socket.socket:
 
 
 class Proxy:
-    def __init__(self, hosts: Sequence[str], is_closed: Callable[[str], bool] = lambda host: False) -> None:
+    def __init__(self, hosts: Sequence[str], is_closed: Callable[[str], bool]) -> None:
         self._hosts = hosts
         self._is_closed = is_closed
         self._passes: list[Pass] = []

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from forge.config import domains
 from forge.policy.decision import Placement, ToolCall
 from forge.policy.private_tmp import STATE_PREFIX, TMP
 from forge.policy.rulebook import Rulebook, Standing
@@ -67,7 +68,9 @@ class Sandbox:
         self._survey = Survey(self._bounds)
         self._matchers = rulebook.for_tool("bash").on_paths
         self._planner = Planner(self._bounds, self._matchers)
-        self._proxy = proxy.Proxy(rulebook.terms.hosts)
+        self._proxy = proxy.Proxy(
+            rulebook.terms.hosts, lambda host: any(m.covers_host(host) for m in rulebook.closed_hosts)
+        )
         self._watch: Watch | None = None
         self._running: dict[str, _Running] = {}
         self._unmarking: list[Launch] = []
@@ -89,8 +92,12 @@ class Sandbox:
         terms, bounds, found = self.rulebook.terms, self._bounds, self._prepare_disk()
         sockets = {path for path in unix_sockets() if bounds.on_disk(path) == path}
         mounts = self._planner_for(call, placement).mounts(found, sockets)
-        hosts = (*terms.hosts, *placement.hosts)
-        return Confinement(mounts, hosts, tuple(terms.local_ports), fleeting=bool(placement.opened))
+        closing = self.rulebook.closed_hosts
+        hosts = [host for host in (*terms.hosts, *placement.hosts) if not any(m.covers_host(host) for m in closing)]
+        closed = [host for m in closing for host in m.rule.domains if host != "*" and domains.listed(hosts, host)]
+        return Confinement(
+            mounts, tuple(hosts), tuple(terms.local_ports), tuple(closed), fleeting=bool(placement.opened)
+        )
 
     def _planner_for(self, call: ToolCall, placement: Placement) -> Planner:
         matchers = [each for each in self.rulebook.for_tool(call.tool).on_paths if each.covers_input(call)]

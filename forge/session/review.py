@@ -11,6 +11,7 @@ from forge.config.models import Preset, Profile
 from forge.config.names import MCP_PREFIX, grants
 from forge.config.node import origin_of
 from forge.config.presets import LoadedPreset, load_preset
+from forge.policy.rulebook import Rulebook
 from forge.policy.toolset import CONTROL_TOOL
 from forge.session import selection
 from forge.session.host import stock_tools
@@ -53,11 +54,14 @@ def misspelt_tools(preset: LoadedPreset) -> Iterator[Diagnostic]:
 
 
 def review(session: Session, library: Library, document: Document) -> list[Diagnostic]:
+    from forge.policy.rule_lint import lint_rules
+
     found = list(document.diagnostics)
     try:
         if isinstance(document.model, Preset):
             preset = load_preset(library, document)
             found = [*preset.warnings, *selection.findings(session, preset)]
+            found += lint_rules(Rulebook.of(preset, [], session.layout, session.disk))
             found += [*_tool_findings(preset), *misspelt_tools(preset)]
         elif isinstance(document.model, Profile) and (named := profile_preset(library, document)):
             found += errors_in(review(session, library, named))

@@ -186,12 +186,13 @@ def test_which_addresses_a_listed_name_may_not_lead_to():
         (b"CONNECT listed.test:99999 HTTP/1.1", b"400"),
         (b"GET http://listed.test@other.test/ HTTP/1.1", b"403"),
         (b"CONNECT listed.test.other.test:443 HTTP/1.1", b"403"),
+        (b"CONNECT closed.listed.test:443 HTTP/1.1", b"403"),
         (b"CONNECT once.test:443 HTTP/1.1\r\nProxy-Authorization: Basic Z3Vlc3M=", b"407"),
     ],
 )
 def test_the_proxy_refuses_before_it_looks_a_name_up(monkeypatch, request_text, status):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("a lookup can carry data out"))
-    proxy, (client, served) = Proxy(["listed.test"]), socket.socketpair()
+    proxy, (client, served) = Proxy(["listed.test", "*.listed.test"], "closed.listed.test".__eq__), socket.socketpair()
     proxy.issue(["once.test"])
     with client, served:
         client.sendall(request_text + b"\r\n\r\n")

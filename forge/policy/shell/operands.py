@@ -98,7 +98,7 @@ def _spellings(text: str, home: str) -> list[str]:
     """A path may follow `if=`, `@`, `<`, `HEAD:` or `file://`. A URL is none."""
     if not re.search(r"[=@:~]", text):
         return [text]
-    if _URL.match(text) and ".." not in text:
+    if _URL.match(text) and "/../" not in text:
         return []
     inner = re.split(r"file://|[=@:<;]", text)[1:] if not re.search(r"\s", text) else []
     return [text, *(home + part[1:] if part.startswith("~/") else part for part in (text, *inner[:8]) if part)]
