@@ -3,19 +3,22 @@ sandbox:
   mode: auto
   outside: [gh, git push, git fetch, git pull, git clone, git ls-remote, git remote update, git submodule update]
 rules:
-  - verdict: deny
+  - id: outside-project
+    verdict: deny
     access: write
     paths: ["/**"]
     except: ["./**", "/tmp/**"]
     reason: Write in the project or in /tmp.
-  - verdict: deny
+  - id: env-files
+    verdict: deny
     paths: ["**/.env", "**/.env.*"]
     except:
       - "**/.env.{example,sample,template,dist,defaults}"
       - "**/.env.*.{example,sample,template,dist}"
       - "**/{node_modules,site-packages}/**"
     reason: It holds secrets.
-  - verdict: deny
+  - id: credentials
+    verdict: deny
     paths:
       - ~/{.ssh,.gnupg,.aws,.azure,.kube,.docker,.password-store}/**
       - ~/.config/{gh,glab-cli,gcloud,op}/**
@@ -32,7 +35,8 @@ rules:
       - ~/.pi/agent/{auth,mcp-auth}.json
       - /proc/*/environ
     reason: It holds credentials.
-  - verdict: deny
+  - id: git-internals
+    verdict: deny
     access: write
     paths:
       - "**/.git"
@@ -41,10 +45,12 @@ rules:
       - "**/.git/{,worktrees/*/}modules/**/{hooks,config,config.worktree,commondir}"
       - "**/.git/{,worktrees/*/}modules/**/hooks/*"
     reason: Git would run it later, as the user.
-  - verdict: ask
-    commands: [git push, git reset --hard, git clean, gh auth, gh alias, gh extension, gh extensions, gh ext]
+  - {id: push, verdict: ask, commands: [git push]}
+  - {id: discard, verdict: ask, commands: [git reset --hard, git clean]}
+  - {id: gh-setup, verdict: ask, commands: [gh auth, gh alias, gh extension, gh extensions, gh ext]}
   # These only read, so they leave the sandbox unasked.
-  - verdict: allow
+  - id: remote-reads
+    verdict: allow
     commands:
       - git fetch
       - git ls-remote
@@ -61,6 +67,45 @@ rules:
       - gh repo view
       - gh release view
       - gh release list
+  # The rest matter only where there is no sandbox.
+  - id: readers
+    verdict: allow
+    commands: [
+      ls, cat, head, tail, wc, nl, tac, file, stat, du, df, tree, realpath, readlink, basename, dirname, pwd, cd,
+      grep, egrep, fgrep, rg, find, fd, diff, cmp, comm, sort, uniq, cut, tr, paste, column, jq, sed, od, xxd,
+      md5sum, sha256sum, shasum, echo, printf, seq, sleep, date, which, type, command -v, uname, whoami, id,
+      "true", "false", ":", exit, continue, break, wait, read,
+    ]
+    except: [find -delete, date --set, file -C]
+  # Path rules see all that these write.
+  - id: file-changes
+    verdict: allow
+    commands: [mkdir, touch, cp, mv, rmdir, rm, tee, mktemp]
+    except: [rm -r]
+  - id: local-git
+    verdict: allow
+    commands: [
+      git status, git diff, git log, git show, git blame, git grep, git ls-files, git ls-tree, git rev-parse,
+      git rev-list, git merge-base, git describe, git shortlog, git cat-file, git show-ref, git for-each-ref,
+      git diff-tree, git check-ignore, git reflog, git remote get-url, git worktree list, git config --get,
+      git --version, git add, git commit, git mv, git rm, git branch, git switch, git checkout, git restore, git reset,
+      git stash, git merge, git rebase, git cherry-pick, git revert,
+    ]
+    except: [
+      git reflog expire, git reflog delete, git stash drop, git stash clear, git branch -f, git switch -f, git checkout -f,
+    ]
+  - {id: git-listings, verdict: allow, exact: true, commands: [git remote, git remote -v, git tag]}
+  - id: tests-and-builds
+    verdict: allow
+    commands: [
+      pytest, python -m pytest, python3 -m pytest, uv run pytest, poetry run pytest, tox, nox, ruff, mypy,
+      npm test, npm run test*, npm run build*, npm run lint*, npm run check*, npm run typecheck*, npm run format*,
+      pnpm test, pnpm build, pnpm lint, pnpm run test*, pnpm run build*, pnpm run lint*, yarn test, yarn build, yarn lint,
+      bun test, bun run test*, bun run build*, bun run lint*, bun run typecheck*, tsc, eslint, prettier, jest, vitest,
+      go test, go build, go vet, go fmt, go list, go version, gofmt, golangci-lint run,
+      cargo test, cargo build, cargo check, cargo clippy, cargo fmt, mvn test, gradle test, ./gradlew test,
+      make test, make check, make build, make lint, mise run test*, mise run build*, mise run lint*, mise run fmt*,
+    ]
 tests:
   - {tool: bash, input: {command: "python3 -c 'print(1)' > /tmp/out"}, expect: allow}
   - {tool: bash, input: {command: "python3 -c 'print(1)'"}, sandbox: false, expect: ask}

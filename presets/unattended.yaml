@@ -5,21 +5,26 @@ system: |
 tools:
   allow: [read, grep, find, ls, edit, write, bash]
 rules:
-  - verdict: allow
+  - id: usual-commands
+    verdict: allow
     commands: [git status, git diff, git log, git show, pytest, cd, pwd, ls, cat, head, tail, wc, grep, echo, "true"]
-  - verdict: deny
+  - id: push
+    verdict: deny
     commands: [git push]
     reason: Leave your changes for a person to push.
-  - verdict: deny
+  - id: secrets
+    verdict: deny
     paths: ["**/.env", "**/.env.*", "~/.ssh/**"]
     except: ["**/.env.example"]
     reason: It holds secrets.
-  - verdict: deny
+  - id: outside-project
+    verdict: deny
     access: write
     paths: ["/**"]
     except: ["./**"]
     reason: Write inside the repository only.
-  - verdict: deny
+  - id: git-internals
+    verdict: deny
     access: write
     paths: ["**/.git/**"]
     reason: Git's configuration and hooks can run commands.
