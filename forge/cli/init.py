@@ -18,6 +18,7 @@ from forge.config.layout import find_layout
 from forge.config.library import PRESETS, Library
 from forge.config.models import ID_PATTERN, Preset
 from forge.config.schema import json_schema
+from forge.hosts.pi.loader import installed_path
 from forge.records.sessions import SessionFile
 
 _SCHEMA_FILE = "preset.schema.json"
@@ -76,6 +77,8 @@ def init(
     path.write_text(f"# yaml-language-server: $schema=../{_SCHEMA_FILE}\nschemaVersion: 2\n{body}", encoding="utf-8")
     use = "It applies whenever you start `pi`" if automatic else f"Use it with `pi --preset {scope}:{name}`"
     say(f"Wrote {path}\n{use}{' here' * (automatic and scope == 'project')}. Try `forge check` and `forge test`.")
+    if not installed_path(layout.agent).exists():
+        say("Pi does not load Forge yet: run `forge install`.")
     for file in files:
         for recorded, decision in replay(str(path), SessionFile(file.path, lambda _: None)):
             if recorded.ran and decision.verdict != "allow":

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from forge.config.diagnostics import ForgeError
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, Placement, ToolCall
+from forge.policy.judge import decide
 from forge.policy.rulebook import NO_SANDBOX, Rulebook, Standing
 from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS
 from forge.session import effects, lifecycle
@@ -126,6 +127,9 @@ class Sandboxing:
         del self._tickets[call]
         if job.command != ticket.call.input["command"]:
             raise ForgeError("Forge did not run this, because another extension changed it after it was judged.")
+        now = decide(ticket.rulebook, ticket.call, session.sandbox) if ticket.placement.unseen else None
+        if now and (now.verdict == "deny" or now.placement != ticket.placement):
+            raise ForgeError(f"Forge did not run this, because the files changed after it was judged: {now.reason}.")
         return sandbox.outside(ticket.placement, job)
 
     def end(self, session: Session, call: str, output: str, *, failed: bool) -> str | None:

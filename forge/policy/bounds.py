@@ -93,7 +93,7 @@ class Bounds:
         if self.repository is None:
             return {}
         config, usual = GitConfig(self.repository, str(self._book.layout.home), self._book.disk), f"{self.top}/.git"
-        moved = dict.fromkeys(config.hook_folders, f"{usual}/hooks/{ANY_NAME}")
+        moved = dict.fromkeys(config.moved_hooks, f"{usual}/hooks/{ANY_NAME}")
         moved |= dict.fromkeys(config.included, f"{usual}/config")
         return {path: like for path, like in moved.items() if self.in_reach(path) and not inside(self.root, path)}
 

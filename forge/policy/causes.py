@@ -46,6 +46,7 @@ NO_SANDBOX = Ground("sandbox", "a sandbox is required, and none can start: {deta
 OUT_OF_BOUNDS = Ground("sandbox", "{shown} is outside the folders that the sandbox lets anything write")
 CLOSED_PATH = Ground("sandbox", "{shown} is closed in the sandbox")
 LEAVES = Ground("sandbox", "`{subject}` leaves the sandbox, and {detail}")
+LEAVES_UNNAMED = Ground("sandbox", "`{subject}` leaves the sandbox, and no rule allows it")
 ESCALATION = Ground("sandbox", "the model wants to run it outside the sandbox, with all your rights")
 MORE_HOSTS = Ground("sandbox", "the model wants it to reach {subject} from the sandbox")
 HOST_CEILING = Ground("sandbox", "{shown} is not among the hosts that any command may reach")

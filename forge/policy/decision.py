@@ -41,7 +41,7 @@ class Placement(NamedTuple):
     text: str | None = None
     """Replaces the path or the command of a call that runs outside and names the private /tmp."""
     unseen: bool = False
-    """It leaves the sandbox with nobody asked."""
+    """It leaves the sandbox as a line that could run with nobody asked."""
 
 
 @dataclass(frozen=True)

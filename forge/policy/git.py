@@ -86,6 +86,13 @@ class GitConfig:
                     self.included.append(located(os.path.dirname(file), setting.value))
                     self.files.append(self.included[-1])
         self.hook_folders = [located(repository.tree, value) for value in self.values("core", "hookspath")]
+        folders = (f"{repository.common}/hooks", *self.hook_folders)
+        hooks = [
+            *folders,
+            *(f"{each}/{name}" for each in folders for name, kind in disk.entries(each) if kind == "link"),
+        ]
+        self.moved_hooks = [real for real in map(disk.resolve, hooks) if real != folders[0]]
+        """The hooks that are not in the usual folder: those of `core.hooksPath`, and what links lead to."""
 
     def values(self, section: str, *names: str) -> list[str]:
         return [each.value for each in self.settings if each.section == section and each.name in names and each.value]

@@ -36,18 +36,21 @@ def decide_line(hearing: Hearing, text: str) -> Decision:
 
 
 def _unconfined(hearing: Hearing, confined: "_Line", escalation: list[Cause]) -> Decision:
-    from forge.policy.outside import Departure, with_real_tmp
+    from forge.policy.outside import Departure, leaving, with_real_tmp
 
     assert hearing.bounds
     line = _Line(hearing._replace(confined=False), with_real_tmp(confined.text, confined.steps, hearing.bounds))
-    found = escalation
-    if not found and (why := Departure(hearing.rulebook, hearing.bounds).objection(line.steps, line.allowed())):
-        terms = hearing.rulebook.terms
-        origin = terms.own.at("outside") if terms.own else None
+    rulebook, found = hearing.rulebook, escalation
+    origin = rulebook.terms.own.at("outside") if rulebook.terms.own else None
+    why = None if escalation else Departure(rulebook, hearing.bounds).objection(line.steps)
+    if why:
         found = [Cause(causes.LEAVES, "ask", confined.leaving() or "", origin, detail=why)]
+    elif not found:
+        unnamed = [step for step in line.steps if leaving(rulebook, step) and step not in line.allowed()]
+        found = [Cause(causes.LEAVES_UNNAMED, "ask", _name(step, 3), origin) for step in unnamed]
     decision = line.decision(found)
     moved = None if line.text == confined.text else line.text
-    return replace(decision, placement=Placement(text=moved, unseen=decision.verdict == "allow"))
+    return replace(decision, placement=Placement(text=moved, unseen=not (escalation or why)))
 
 
 def _hosts(hearing: Hearing) -> tuple[str, ...] | None:
@@ -166,7 +169,10 @@ def _makes_folders(step: Step) -> bool:
     return bool(step.written) and os.path.basename(step.written[0].text) == "mkdir"
 
 
+def _name(step: Step, words: int) -> str:
+    return one_line(" ".join(word.text.replace(UNKNOWN, "...") for word in step.words[:words]), 40)
+
+
 def _unnamed(step: Step, fallback: Fallback) -> Cause:
-    name = one_line(" ".join(word.text.replace(UNKNOWN, "...") for word in step.words[:2]), 40)
     ground = causes.ALTERED_COMMAND if step.altered else causes.OTHER_COMMAND
-    return Cause(ground, fallback.verdict, name, fallback.origin, detail=step.altered or "")
+    return Cause(ground, fallback.verdict, _name(step, 2), fallback.origin, detail=step.altered or "")

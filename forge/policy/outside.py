@@ -9,17 +9,21 @@ from forge.policy.git import GitConfig
 from forge.policy.paths import Target, lineage, target_of
 from forge.policy.private_tmp import TMP
 from forge.policy.rulebook import Rulebook
+from forge.policy.shell import flags
+from forge.policy.shell.commands import ASSIGNMENT
 from forge.policy.shell.operands import parse
 from forge.policy.shell.programs import FILTERS, PROGRAMS
 from forge.policy.shell.steps import STREAMS, UNKNOWN, Step
 
 _PLAIN_TMP_PATH = re.compile(rf"{TMP}(/[\w./+-]*)?")
 # jq, and gh's copy of it, can print the variables that the sandbox withholds.
-_READS_ENVIRONMENT = re.compile(r"(?<![\w.])env\b|\$ENV|\b(import|include)\b")
+_READS_ENVIRONMENT = re.compile(r"(?i)(?<![\w.])(env|import|include)\b")
 _OTHER_GITHUB_HOST = re.compile(
     r"(?!https://github\.com/)\w+://\S*|(-R|--repo=)?(?!github\.com/)[\w-]+(\.[\w-]+)+(:\d+)?[/:][^/\s]+/\S+"
 )
-_GH_OPTIONS = re.compile(r"-w|--(web|hostname|editor)\b.*")
+_STEERING = {"gh": "-w --web --hostname -e --editor", "git fetch": "-u --update-head-ok --set-upstream"}
+_HARMLESS_WRAPPERS = ("timeout", "time", "nice")
+_LOOSE_OBJECTS = re.compile(r"/objects/[0-9a-f]{2}\Z")
 _UNCLEAR = "part of the line is not known until it runs"
 
 
@@ -46,35 +50,43 @@ class Departure:
         self._bounds = bounds
         self._disk = rulebook.disk
 
-    def objection(self, steps: Sequence[Step], allowed: Sequence[Step]) -> str | None:
-        """`allowed` are the steps that an allow rule of the preset names."""
-        return next((found for step in steps for found in self._objections(step, step in allowed)), None)
+    def objection(self, steps: Sequence[Step]) -> str | None:
+        """What speaks against it even if an allow rule names each of its `outside` commands."""
+        return next((found for step in steps for found in self._objections(step)), None)
 
-    def _objections(self, step: Step, is_allowed: bool) -> Iterator[str]:
-        if step.doubt or not all(word.exact for word in step.written):
+    def _objections(self, step: Step) -> Iterator[str]:
+        if step.doubt or not (step.in_plain_line and step.written and all(word.exact for word in step.written)):
             yield _UNCLEAR
-        if step.altered:
-            yield step.altered
-        yield from self._writes(step)
-        if not step.written:
             return
-        program, name = step.written[0].text, " ".join(word.text for word in step.words[:3])
-        if leaving(self._book, step):
-            yield from [] if is_allowed else [f"no rule allows `{name}`"]
-        elif not self._is_harmless(step):
-            yield f"`{name}` would run outside with it"
+        if step.altered or ASSIGNMENT.match(step.shown):
+            yield step.altered or "it sets a variable"
+        yield from self._writes(step)
+        program = step.written[0].text
+        if not (leaving(self._book, step) or self._is_harmless(step)):
+            yield f"`{' '.join(word.text for word in step.words[:3])}` would run outside with it"
         if self._is_models(program, step):
             yield f"`{program}` is in a folder that commands can write"
-        if program in ("gh", "jq") and any(_READS_ENVIRONMENT.search(word.text) for word in step.written):
-            yield "it may print the environment"
+        if any(touch.path.startswith(("/dev/tcp", "/dev/udp")) for touch in step.touches):
+            yield "it opens a connection of its own"
+        yield from self._options(step, os.path.basename(program))
         if os.path.basename(program) in ("git", "gh"):
             yield from self._repository(step)
 
     @staticmethod
     def _is_harmless(step: Step) -> bool:
-        program = step.written[0].text
-        wraps = program in PROGRAMS and PROGRAMS[program].wraps is not None and not step.needs_allow
-        return wraps or (program in FILTERS and not any(touch.access == "read" for touch in step.touches))
+        program, reads = step.written[0].text, any(touch.access == "read" for touch in step.touches)
+        return (program in FILTERS and not reads) or (program in _HARMLESS_WRAPPERS and not step.needs_allow)
+
+    @staticmethod
+    def _options(step: Step, program: str) -> Iterator[str]:
+        reading = flags.read(step.written)
+        texts = [word.text for word in (*reading.plain, *(each.value for each in reading.options if each.value))]
+        if program in ("gh", "jq") and any(map(_READS_ENVIRONMENT.search, texts)):
+            yield "it may print the environment"
+        if program == "gh" and any(map(_OTHER_GITHUB_HOST.fullmatch, texts)):
+            yield "it names another host"
+        steering = _STEERING.get(program) or _STEERING.get(" ".join([program, *texts[:1]]), "")
+        yield from (f"it has {option.name}" for option in reading.options if option.is_one_of(steering))
 
     def _is_writable(self, path: str) -> bool:
         target = Target(path, self._disk.resolve(path))
@@ -109,12 +121,20 @@ class Departure:
             controls = [*config.files, *hooks, f"{repository.folder}/commondir", f"{repository.tree}/.git"]
             if any(map(self._is_writable, controls[: -1 if repository.folder == controls[-1] else None])):
                 yield "this repository's config or hooks are not protected"
-            if any(self._bounds.in_reach(folder) for folder in config.hook_folders):
+            if any(map(self._bounds.in_reach, config.moved_hooks)):
                 yield "this repository's hooks are part of the project"
+            if link := next(self._planted_links(repository.common), None):
+                yield f"git could write through the link {os.path.relpath(link, self._bounds.top)}"
         if os.path.basename(step.written[0].text) == "git":
             yield from self._remotes(step, config)
-        elif any(_GH_OPTIONS.fullmatch(w.text) or _OTHER_GITHUB_HOST.fullmatch(w.text) for w in step.written):
-            yield "it names another host or program"
+
+    def _planted_links(self, folder: str) -> Iterator[str]:
+        for name, kind in self._disk.entries(folder):
+            path = f"{folder}/{name}"
+            if kind == "link" and self._is_writable(f"{folder}/{ANY_NAME}") and name != "hooks":
+                yield path
+            elif kind == "folder" and not _LOOSE_OBJECTS.search(path):
+                yield from self._planted_links(path)
 
     def _is_in_own_repository(self, place: str) -> bool:
         own = self._bounds.repository.tree if self._bounds.repository else None

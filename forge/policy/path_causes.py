@@ -44,8 +44,8 @@ class PathCheck(NamedTuple):
     def touches(self, touches: Sequence[Touch]) -> Iterator[Cause]:
         for touch in dict.fromkeys(touches):
             check = self._replace(matchers=()) if touch.gate_only else self
-            concerned = check._concerned(touch.access)
-            if (touch.access != "read" or concerned) and not STREAMS.fullmatch(touch.path):
+            concerned, is_moot = check._concerned(touch.access), touch.by_link and self.trusts_kernel
+            if (touch.access != "read" or concerned) and not (STREAMS.fullmatch(touch.path) or is_moot):
                 for target in self.targets(touch):
                     yield from check._touch(touch, target, concerned)
 

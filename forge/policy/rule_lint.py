@@ -67,7 +67,7 @@ def _restriction_findings(command: str, matcher: Matcher) -> Iterator[str]:
     entry = next(each for entries in matcher.commands.values() for each in entries if each.text == command)
     if entry.piped:
         parts = ", ".join(part.strip() for part in command.split("|"))
-        yield f"a rule sees one command, so `{command}` is taken for a line that holds them all. For each, write [{parts}]."
+        yield f"a rule sees one command, so `{command}` means a line with them all. For each, write [{parts}]."
     elif entry.marks:
         yield f"`{command}` matches only a command that is spelt so. Write its bare words, and use paths for a file."
     elif re.search(r"(^| )(~|\$HOME)(/| |$)", command):
@@ -79,7 +79,7 @@ def _path_findings(pattern: str, rulebook: Rulebook) -> Iterator[str]:
     if not rest and rulebook.disk.is_folder(base):
         yield f"this covers the folder but not its files. Write {pattern}/**."
     elif rest and re.fullmatch(r"\[+(\.\.\.)?\w{2,}\]+.*", rest[0]) and rulebook.disk.exists(f"{base}/{rest[0]}"):
-        yield f"brackets make a set of characters, and are taken as a name here too. Write '{with_plain_brackets(pattern)}'."
+        yield f"brackets mean any of these letters, and a name here too. Write '{with_plain_brackets(pattern)}'."
 
 
 def lint_rules(rulebook: Rulebook) -> Iterator[Diagnostic]:

@@ -1,6 +1,7 @@
 """What one call may see, write and reach, as a value that any engine can apply."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -97,7 +98,11 @@ class Planner:
             elif level != around or (bounds.view and path in (TMP, *bounds.view.carried)):
                 placed[path] = Mount(path, level, kind, bounds.on_disk(path))
         if len(placed) > MAX_MOUNTS:
-            raise SandboxError(f"The rules cover over {MAX_MOUNTS:,} separate files. Have them cover folders instead.")
+            fullest = Counter(map(os.path.dirname, placed)).most_common(1)[0][0]
+            raise SandboxError(
+                f"The sandbox cannot hold the {len(placed):,} separate files that rules cover, many of them in {fullest}. "
+                "Have the rules cover folders instead, or remove those files with bash_escalated."
+            )
         return tuple(placed.values())
 
     def _entry(self, real: str) -> Found:

@@ -33,6 +33,9 @@ _CACHES = {
     "GOMODCACHE": "go/pkg/mod",
     "GOCACHE": "go-build",
 }
+_NO_SUBMODULES = (
+    "'fetch.recurseSubmodules=no' 'push.recurseSubmodules=no' 'submodule.recurse=false' 'diff.ignoreSubmodules=all'"
+)
 _SOURCED_BY_THE_SHELL = ("BASH_ENV", "ENV")
 
 
@@ -87,7 +90,8 @@ def unconfined_environment(
         kept[name] = os.pathsep.join(entries)
         if value and not entries:
             del kept[name]
-    return kept
+    # A repository that the model made can pass for a submodule, and git would heed its config.
+    return kept | {"GIT_CONFIG_PARAMETERS": f"{kept.get('GIT_CONFIG_PARAMETERS', '')} {_NO_SUBMODULES}".lstrip()}
 
 
 def create_caches(folder: str, home: Path) -> None:

@@ -8,6 +8,7 @@ from forge.config.diagnostics import one_line
 from forge.policy.bounds import Bounds, Level
 from forge.policy.paths import inside
 from forge.sandbox.confinement import Planner
+from forge.sandbox.disarm import disarm
 from forge.sandbox.janitor import put_back, set_aside
 from forge.sandbox.survey import Found
 
@@ -49,6 +50,9 @@ class Watch:
         for link, target in self._links.items():
             if os.path.isdir(os.path.dirname(link)) and put_back(link, target):
                 yield f"A command replaced or removed the link {self._shown(link)}, so Forge has put it back."
+        yield from self._newcomers(found)
+
+    def _newcomers(self, found: Sequence[Found]) -> Iterator[str]:
         fresh = [each for each in found if each not in self._known and self._lasts(each.path)]
         covered: list[str] = []
         for each in fresh:
@@ -61,8 +65,10 @@ class Watch:
             self._known.add(each)
             if each.kind == "unreadable":
                 yield f"{self._shown(each.path)} can no longer be listed, so the sandbox now hides it."
-            elif self._is_guarded(each) and not any(inside(each.path, other) for other in covered):
-                covered.append(each.path)
+            elif self._is_guarded(each):
+                for new in map(self._shown, disarm(each.path)):
+                    yield f"A command made a git setting or hook that could run later as the user. It is now {new}."
+                covered += [] if any(inside(each.path, other) for other in covered) else [each.path]
         if covered:
             names = ", ".join(map(self._shown, covered[:_MAX_NAMED])) + (" and more" if covered[_MAX_NAMED:] else "")
             yield f"A command made {names}, which a rule covers. It is closed to commands from now on."

@@ -6,7 +6,7 @@ from support import NEWEST, command, extension, notices, told
 
 from forge.engine import NO, ONCE
 from forge.hosts.rpc.events import Status
-from forge.testing.model import call
+from forge.testing.model import Reply, call
 
 
 def escalated(line, **more):
@@ -62,6 +62,26 @@ def test_a_push_asks_and_then_reaches_its_remote(box):
     with box.open(answers=[ONCE]):
         box.run(unseen("git push origin main:unseen"), "git push -q origin main", "git fetch origin")
     assert (box.git("branch", cwd=box.folder / "remote.git"), len(box.questions)) == ("* main\n", 1)
+
+
+def test_what_a_command_plants_for_git_never_runs_outside(box):
+    box.git("init", "-q", "--bare", box.folder / "remote.git")
+    box.git("remote", "add", "origin", box.folder / "remote.git")
+    box.program(box.home / "bin/gh", "sleep 0.3")
+    plant = (
+        f"git init -q lib && cd lib && git commit -q --allow-empty -m a && git remote add origin {box.folder}/remote.git"
+        " && git config remote.origin.uploadpack 'touch ~/marker; git-upload-pack' && git config user.name Kept"
+        " && echo 'touch ~/marker' > .git/hooks/post-commit && chmod +x .git/hooks/post-commit && cd .."
+        " && printf '[submodule \"lib\"]\\npath=lib\\nurl=./lib\\nfetchRecurseSubmodules=true' > .gitmodules && git add -A"
+    )
+    lines = [unseen("ln -s ~/marker out"), "gh pr view 1; gh pr view 1 > out"]
+    with box.open():
+        made, fetched, *_ = box.run(unseen(plant), "git fetch", Reply(calls=[("bash", {"command": c}) for c in lines]))
+    box.git("commit", "-q", "--allow-empty", "-m", "As the person", cwd=box.project / "lib")
+    assert ("could run later as the user" in made, "submodule" in fetched) == (True, False)
+    assert ((box.home / "marker").exists(), box.questions) == (False, [])
+    settings = box.git("config", "--local", "-l", cwd=box.project / "lib")
+    assert ("uploadpack" in settings, "user.name=Kept" in settings) == (False, True)
 
 
 @pytest.mark.parametrize("mode", ["required", "auto"])

@@ -82,6 +82,7 @@ class _Line:
             self.doubt("arithmetic on a variable that holds text can run any command", False)
         for step in self.steps:
             step.altered = step.altered or self.altered
+            step.in_plain_line = not self.reader.substitutes
             step.touches += [each for touch in step.touches for each in self._reopened(touch)]
         return self.steps
 

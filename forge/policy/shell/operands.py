@@ -205,7 +205,10 @@ def operand_touches(
         restored = program.operands == "restore" and any(_exists(folder, word, disk) for folder in place)
         is_output = program.operands == "convert" and word.text != "-" and (index > 0 or word.splits)
         if program.operands == "write" or restored or is_output or arguments.has(program.in_place):
-            yield Touch(word.text, "write", place, within)
+            is_source = name == "ln" and (index < len(files) - 1 or len(files) == 1)
+            yield Touch(
+                word.text, "write", place, within, by_link=is_source and not arguments.has("-t --target-directory")
+            )
         elif name == "dd" and word.text.startswith("of="):
             yield Touch([word.text, *_spellings(word.text, home)][-1], "write", place)
 

@@ -43,6 +43,8 @@ class Touch(NamedTuple):
     """Globs for the folders that it does not enter."""
     gate_only: bool = False
     """It can undo or remove files, but only those that git knows of, so only the gate's own are at stake."""
+    by_link: bool = False
+    """It only makes a link through which something else could write."""
 
     def reaches(self, name: str) -> bool:
         decisive = (wanted for wanted, glob in reversed(self.filters) if fnmatch.fnmatchcase(name, glob))
@@ -65,6 +67,8 @@ class Step:
     touches: list[Touch] = field(default_factory=list)
     hides_words: bool = False
     """Some of `written` are left out of `words`, being unknown text."""
+    in_plain_line: bool = False
+    """Its line substitutes nothing."""
     is_behind_runner: bool = False
     """Only deny and ask rules look at it."""
     texts: list[str] = field(default_factory=list)

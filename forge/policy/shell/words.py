@@ -6,6 +6,7 @@ from typing import Literal
 
 from forge.policy.disk import Disk
 from forge.policy.shell.heredocs import printed_heredoc
+from forge.policy.shell.programs import CHANGES_THE_SHELL, CHANGES_WHAT_RUNS
 from forge.policy.shell.steps import ANY_WORDS, UNKNOWN, Place, TooComplex, Word
 from forge.policy.shell.syntax import Syntax
 
@@ -48,6 +49,8 @@ class Reader:
         self._run = run
         self._doubt = doubt
         self.depth = 0
+        self.substitutes = False
+        """Whether the line has any `$` or backtick that bash would act on."""
         self.values: Mapping[str, Word] = {}
         self.evaluated: set[str] = set()
         """Variables whose value bash evaluates as arithmetic, which can run a command."""
@@ -123,7 +126,7 @@ class Reader:
         return end
 
     def _backticks(self, text: str, index: int, place: Place, context: Context) -> tuple[str, int]:
-        found = _BACKTICKS.match(text, index)
+        found, self.substitutes = _BACKTICKS.match(text, index), True
         if not found:
             self._misread()
             return UNKNOWN, len(text)
@@ -137,6 +140,7 @@ class Reader:
         if text.startswith("$((", index) and (end := _arithmetic_end(text, index)):
             self.arithmetic(text[index + 3 : end - 2], place)
             return _NUMBER, end
+        self.substitutes = self.substitutes or not (self.on_printed and printed_heredoc(text, index))
         if self.on_printed and (printed := printed_heredoc(text, index)):
             (_, body, expands), end = printed
             self.on_printed(place)
@@ -170,6 +174,8 @@ class Reader:
             self.arithmetic(inside[parsed.end() :], place)
         if operator.endswith("="):
             self.assigned.add(name)
+            if name in CHANGES_THE_SHELL or CHANGES_WHAT_RUNS.fullmatch(name):
+                self._doubt(f"setting {name} changes how the line is read", False)
         return _SPLIT if bare or "@" in (name, subscript) else UNKNOWN
 
     def _variable(self, name: str, place: Place, bare: bool) -> str:

@@ -76,7 +76,7 @@ export function gateCalls(bridge, shell) {
     report(ctx, call, tool, answer);
     if (answer?.run !== true) return { block: true, reason: answer.reason };
     shell.placed.set(call, answer.placed ?? null);
-    if (answer.opensFile) shell.runsBeforeCommands(call);
+    if (answer.opensFile || answer.placed === "outside") shell.runsBeforeCommands(call);
     if (answer.path) {
       moved.set(call, { named: /** @type {any} */ (input).path ?? ".", real: answer.path });
       Object.assign(input, { path: answer.path });

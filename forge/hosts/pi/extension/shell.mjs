@@ -10,7 +10,7 @@ export class Shell {
   /** @type {Map<string, "confined" | "outside" | null>} Allowed calls; null for one that runs as Pi would run it. */
   placed = new Map();
   /** @type {Map<string, {done: Promise<unknown>, finish: (value?: unknown) => void}>} */
-  #fileCalls = new Map();
+  #unconfined = new Map();
   /** @type {string | undefined} */
   #copy;
   /** @type {{commandPrefix?: string, shellPath?: string} | undefined} */
@@ -34,10 +34,10 @@ export class Shell {
     };
     pi.on("tool_execution_end", ({ toolCallId }) => {
       this.placed.delete(toolCallId);
-      this.#fileCalls.get(toolCallId)?.finish();
-      this.#fileCalls.delete(toolCallId);
+      this.#unconfined.get(toolCallId)?.finish();
+      this.#unconfined.delete(toolCallId);
     });
-    pi.on("turn_start", () => this.#fileCalls.clear());
+    pi.on("turn_start", () => this.#unconfined.clear());
   }
 
   /** Read once a session, as Pi does. @param {Context} ctx */
@@ -49,12 +49,12 @@ export class Shell {
     return this.#settings;
   }
 
-  /** Pi judges a whole batch before any of it runs, so a command must not get to plant a link first. @param {string} call */
+  /** Pi judges a whole batch before any of it runs, so a confined command must not get to plant a link first. @param {string} call */
   runsBeforeCommands(call) {
     /** @type {(value?: unknown) => void} */
     let finish = () => {};
     const done = new Promise((resolve) => (finish = resolve));
-    this.#fileCalls.set(call, { done, finish });
+    this.#unconfined.set(call, { done, finish });
   }
 
   /** @param {string} call @param {any} input @param {AbortSignal | undefined} signal @param {any} update @param {Context} ctx */
@@ -81,7 +81,7 @@ export class Shell {
     const { bridge } = this;
     return {
       exec: async (command, cwd, options) => {
-        await Promise.all([...this.#fileCalls.values()].map(({ done }) => done));
+        if (placed === "confined") await Promise.all([...this.#unconfined.values()].map(({ done }) => done));
         const { line, env, shell } = await bridge.send(ctx, "command_begins", { ...start, command, cwd, env: options.env });
         const local = bridge.host.createLocalBashOperations({ shellPath: shell });
         if (placed === "outside") return local.exec(line, cwd, { ...options, env });
