@@ -100,8 +100,9 @@ class Planner:
         if len(placed) > MAX_MOUNTS:
             fullest = Counter(map(os.path.dirname, placed)).most_common(1)[0][0]
             raise SandboxError(
-                f"The sandbox cannot hold the {len(placed):,} separate files that rules cover, many of them in {fullest}. "
-                "Have the rules cover folders instead, or remove those files with bash_escalated."
+                f"The sandbox cannot hold the {len(placed):,} separate files that rules cover, "
+                f"many of them in {fullest}. Have the rules cover folders instead, "
+                "or remove those files with bash_escalated."
             )
         return tuple(placed.values())
 

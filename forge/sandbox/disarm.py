@@ -9,7 +9,8 @@ from forge.sandbox.janitor import set_aside
 
 _PLAIN_VALUE = r"""(\s*=[^\\\n]*)?"""
 _HARMLESS = {
-    "core": "repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|worktree",
+    "core": "repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf"
+    "|worktree",
     "user": "name|email",
     "remote": "url|fetch|tagopt|mirror|promisor|partialclonefilter",
     "branch": "remote|merge|rebase",

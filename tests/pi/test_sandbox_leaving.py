@@ -69,10 +69,12 @@ def test_what_a_command_plants_for_git_never_runs_outside(box):
     box.git("remote", "add", "origin", box.folder / "remote.git")
     box.program(box.home / "bin/gh", "sleep 0.3")
     plant = (
-        f"git init -q lib && cd lib && git commit -q --allow-empty -m a && git remote add origin {box.folder}/remote.git"
+        "git init -q lib && cd lib && git commit -q --allow-empty -m a"
+        f" && git remote add origin {box.folder}/remote.git"
         " && git config remote.origin.uploadpack 'touch ~/marker; git-upload-pack' && git config user.name Kept"
         " && echo 'touch ~/marker' > .git/hooks/post-commit && chmod +x .git/hooks/post-commit && cd .."
-        " && printf '[submodule \"lib\"]\\npath=lib\\nurl=./lib\\nfetchRecurseSubmodules=true' > .gitmodules && git add -A"
+        " && printf '[submodule \"lib\"]\\npath=lib\\nurl=./lib\\nfetchRecurseSubmodules=true' > .gitmodules"
+        " && git add -A"
     )
     lines = [unseen("ln -s ~/marker out"), "gh pr view 1; gh pr view 1 > out"]
     with box.open():
