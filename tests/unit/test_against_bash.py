@@ -1,4 +1,4 @@
-"""Generated lines run in real bash, on stand-in programs that only note that they started."""
+"""Generated lines run in real bash, on stand-in programs that only note that they started, and on scratch files."""
 
 import random
 import shlex
@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 from support import verdict
+
+from forge.sandbox.bubblewrap import fetched
 
 DENIED = ["bad", "bad x", "tool push", "tool -v push", "./bin/bad", "\\bad", "b''ad", '"bad"', "b\\\nad", "$'bad'"]
 DENIED += ["{bad,x}", "tool >/dev/null push", "A=1 bad", "2>&1 bad", "tool pu\\sh", "${U:-bad}", "tool {push,x}"]
@@ -104,3 +106,96 @@ def test_a_line_in_which_bash_starts_a_denied_program_is_never_allowed(work, sta
     assert [line for line in allowed if starts_denied(line)] == []
     assert len(allowed) > len(generated) / 5
     assert all(map(starts_denied, DENIED))
+
+
+SECRET = "not-a-real-secret"
+READS = [
+    *("cat {f}", "head -n 1 < {f}", "sed -n p {f}", "sed '1r {f}' plain", "sed -e 1d -e '2R {f}' plain", "uniq {f}"),
+    *("awk 1 {f}", """awk 'BEGIN {{ getline l < "{f}"; print l }}'""", """awk 'BEGIN {{ system("cat {f}") }}'"""),
+    *(
+        "tar cf - {f}",
+        "tar -cf - -C {d} {n}",
+        "tar -cf - {d}",
+        "grep -r --context 3 real {d}",
+        "grep -rh --exclude=x real {d}",
+    ),
+    *("grep -r --exclude={n} real {d}", "grep -r --exclude={n} --include={n} real {d}", "cat /dev/fd/3 3>> {f}"),
+    *("sed '1e cat {f}' plain", "cat \"$(cat <<'E'\n{f}\nE\n)\"", 'F_PATH={f}; cat "$F_PATH"', "cd {d} && sort {n}"),
+]
+WRITES = [
+    *("echo x > {f}", "echo x | tee -a {f}", "sed -i s/e/x/ {f}", "sed -n 'w {f}' plain", "sed 's/a/b/w {f}' plain"),
+    *(
+        """awk '{{ print > "{f}" }}' plain""",
+        """awk '{{ printf("x") >> "{f}" }}' plain""",
+        "uniq plain {f}",
+        "cp plain {f}",
+    ),
+    *("sort -o {f} plain", "sort --out={f} plain", "tar cf {f} plain", "tar --file={f} -c plain", "dd if=plain of={f}"),
+    *(
+        "echo x < {f} > /dev/stdin",
+        "exec 3< {f}; echo x > /dev/fd/3",
+        "echo x 1< {f} > /dev/stdout",
+        "cd {d} && uniq ../plain {n}",
+    ),
+]
+AROUND = [
+    "{a}",
+    "set -eu; {a}",
+    "ls | sort | head -3\n{a} && ls",
+    "({a})",
+    "sh -c {quoted}",
+    "true && {a}",
+    "timeout 5 {a}",
+]
+
+
+def file_lines(seed, count):
+    dice = random.Random(seed)
+    for _ in range(count):
+        folder, name = dice.choice([("vault", "key"), ("locked", "file"), ("free", "key"), ("free", "file")])
+        line = dice.choice(READS + WRITES).format(f=f"{folder}/{name}", d=folder, n=name)
+        line = dice.choice(AROUND).format(a=line, quoted=shlex.quote(line))
+        at = dice.randrange(len(line) + 1)
+        yield (
+            line[:at] + dice.choice(["'", '"', "\\", " ", ";", "\n"]) + line[at:]
+            if dice.random() < 0.3 and "/dev" not in line
+            else line
+        )
+
+
+@pytest.fixture
+def opens_denied(work):
+    """Real programs, on files of the test's own."""
+
+    def run(line):
+        work.write("plain", "another\ntext\n")
+        for name in ("free/key", "free/file", "locked/file", "vault/key"):
+            work.write(name, SECRET + "\n" if name == "vault/key" else "a line\nmore\n")
+        # Where a stray character makes an absolute path of one, nothing outside the project can be written.
+        box = [bubblewrap, "--ro-bind", "/", "/", "--dev", "/dev", "--bind", work.project, work.project]
+        done = subprocess.run(
+            [*box, "bash", "-c", line],
+            env={"PATH": str(work.home), "HOME": str(work.home)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=30,
+        )
+        changed = [(work.project / "locked/file").read_bytes(), (work.project / "vault/key").read_bytes()]
+        return SECRET.encode() in done.stdout or changed != [b"a line\nmore\n", f"{SECRET}\n".encode()]
+
+    for name in "bash sh cat head ls sed awk tar grep uniq sort tee cp dd timeout".split():  # noqa: SIM905
+        (work.home / name).symlink_to(shutil.which(name))
+    bubblewrap = shutil.which("bwrap") or fetched()
+    return run
+
+
+def test_a_line_in_which_bash_opens_a_denied_file_is_never_allowed(work, engine, opens_denied):
+    forge = work.open("rules: [{verdict: deny, paths: [vault/key]}, {verdict: deny, access: write, paths: [locked/]}]")
+    assert not opens_denied("true")
+    generated = list(dict.fromkeys(file_lines(1, 900)))
+    allowed = [line for line in generated if verdict(forge, "bash", command=line) == "allow"]
+    assert [line for line in allowed if opens_denied(line)] == []
+    assert len(allowed) > len(generated) / 3
+    assert [form for form in WRITES if not opens_denied(form.format(f="locked/file", d="locked", n="file"))] == []
+    spared = [form for form in READS if not opens_denied(form.format(f="vault/key", d="vault", n="key"))]
+    assert spared == ["grep -r --exclude={n} real {d}"]

@@ -73,7 +73,8 @@ _GIT_MESSAGE = Program(harmless=True, text="-m --message --author --date --trail
 _GIT_REMOTE = Program(
     text="--depth --deepen --shallow-since --filter -j --jobs -o --push-option --server-option --sort",
     outputs="--output",
-    runs="--upload-pack --receive-pack --exec --recurse-submodules --recurse-submodules-default --repo --remote -s --strategy",
+    runs="--upload-pack --receive-pack --exec --recurse-submodules --recurse-submodules-default "
+    "--repo --remote -s --strategy",
     spellings=f"{_FORCE} -p,--prune -t,--tags -r,--rebase",
     hosts="remote",
     host_options="--repo --remote",
