@@ -17,6 +17,7 @@ _COMMANDS = {
     "list": "listing.list_files",
     "uninstall": "install.uninstall",
     "hosts": "hosts.app",
+    "approvals": "approvals.app",
 }
 
 

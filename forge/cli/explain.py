@@ -35,7 +35,7 @@ def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
         "verdict": decision.verdict,
         "reason": forge.describe(outcome.call, decision),
         "rule": decision.rule,
-        "causes": [cause.as_json() for cause in decision.causes],
+        "causes": list({str(found): found for found in (cause.as_json() for cause in decision.causes)}.values()),
         "confined": decision.confined,
         "active": outcome.active,
         "parts": [

@@ -2,55 +2,93 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Literal
 
-from forge.config.diagnostics import one_line, printable
-from forge.config.models import Verdict
+from forge.config.diagnostics import ForgeError
+from forge.engine.answers import FOR_SESSION, NO, NO_BECAUSE, ONCE
+from forge.engine.question import question
+from forge.policy import approvals
+from forge.policy.approvals import Approval
+from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall
 from forge.policy.toolset import ESCALATION_TOOL, SHELL_TOOLS
+from forge.records.approvals import Approvals
 from forge.session import effects, selection
 from forge.session.effects import Flow
 from forge.session.state import Session
 
-ONCE, FOR_SESSION, NO = "Allow once", "Allow this exact call for the session", "No"
+Answer = Literal["once", "session", "always", "no"]
+
+_MAX_AT_ONCE = 4
+_OUTCOMES = {
+    "once": "approved by the user",
+    "session": "approved for this session",
+    "always": "approved for this project",
+    "no": "the user did not approve it",
+}
 
 
-def _fingerprint(call: ToolCall) -> str:
-    return hashlib.sha256(json.dumps([call.tool, call.input], sort_keys=True, default=repr).encode()).hexdigest()
+def _fingerprint(call: ToolCall, decision: Decision) -> str:
+    ignored = ("timeout",) if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL) else ()
+    arguments = {name: value for name, value in call.input.items() if name not in ignored}
+    described = json.dumps([call.tool, arguments, decision.confined], sort_keys=True, default=repr)
+    return hashlib.sha256(described.encode()).hexdigest()
 
 
-def _question(call: ToolCall, decision: Decision) -> str:
-    """A person must see all that they approve, so a command is never shortened."""
-    command = call.input.get("command")
-    given = [f"The model's reason: {one_line(str(call.input.get('reason')), 500)}"] * (call.tool == ESCALATION_TOOL)
-    shown = (
-        [command, *given]
-        if isinstance(command, str) and call.tool in (*SHELL_TOOLS, ESCALATION_TOOL)
-        else [f"{name}: {one_line(json.dumps(value, ensure_ascii=False), 2000)}" for name, value in call.input.items()]
-    )
-    reasons = [f"Asked because {reason}" for reason in dict.fromkeys(cause.sentence for cause in decision.causes)]
-    return printable("\n".join([f"Forge: allow {call.tool}?", *shown, *reasons]))
+def _answered(decision: Decision, answer: Answer, remedy: str = "") -> Decision:
+    reason = f"{_OUTCOMES[answer]}: {decision.reason}"
+    return replace(decision, verdict="deny" if answer == "no" else "allow", reason=reason, remedy=remedy, answer=answer)
+
+
+def _still_open(session: Session, decision: Decision) -> list[Cause]:
+    """Read each time, so that an approval that was taken back counts no more."""
+    try:
+        given = Approvals(session.layout).read()
+    except ForgeError as problem:
+        session.warn_once(f"Forge: {problem}")
+        given = []
+    return [cause for cause in decision.causes if not approvals.lifts(given, cause, confined=decision.confined)]
+
+
+def _on_offer(causes: Sequence[Cause], decision: Decision) -> list[Approval]:
+    """Nothing unless it would end the whole question."""
+    wanted = dict.fromkeys(approvals.wanted_for(cause, confined=decision.confined) for cause in causes)
+    return [] if None in wanted or len(wanted) > _MAX_AT_ONCE else list(filter(None, wanted))
+
+
+def _keep(session: Session, offer: Sequence[Approval]) -> Answer:
+    try:
+        Approvals(session.layout).change(lambda given: [*given, *offer])
+    except (ForgeError, OSError) as problem:
+        session.notify(f"Forge allows this once, since the approval could not be stored: {problem}", "warning")
+        return "once"
+    return "always"
 
 
 def settle(session: Session, call: ToolCall, decision: Decision, judge: Callable[[], Decision]) -> Flow[Decision]:
     """`judge` decides the call afresh."""
-
-    def outcome(verdict: Verdict, what: str) -> Decision:
-        return replace(decision, verdict=verdict, reason=f"{what}: {decision.reason}", remedy="")
-
-    if _fingerprint(call) in session.selection.approved:
-        return outcome("allow", "approved for this session")
+    if _fingerprint(call, decision) in session.selection.approved:
+        return _answered(decision, "session")
     if not session.host.can_ask:
-        return outcome("deny", "it needs a person's approval, and nobody is there to ask")
-    answer = yield from effects.select(_question(call, decision), [ONCE, FOR_SESSION, NO])
-    if answer not in (ONCE, FOR_SESSION):
-        return outcome("deny", "the user did not approve it")
+        reason = f"it needs a person's approval, and nobody is there to ask: {decision.reason}"
+        return replace(decision, verdict="deny", reason=reason, remedy="")
+    causes = _still_open(session, decision)
+    if decision.causes and not causes:
+        return _answered(decision, "always")
+    offer = _on_offer(causes, decision)
+    always = f"Always allow {', '.join(f'`{each.entry}`' for each in offer)} in this project"
+    options = [ONCE, FOR_SESSION, NO, *[always] * bool(offer), *[NO_BECAUSE] * session.host.can_type]
+    chosen = yield from effects.select(question(call, causes, options))
+    if chosen not in (ONCE, FOR_SESSION, always):
+        why = (yield from effects.type_in("What should the model do instead?")) if chosen == NO_BECAUSE else ""
+        return _answered(decision, "no", why and f"The user says: {why}")
     # The preset may have changed while the question was open.
     if (current := judge()).verdict == "deny":
-        return current
+        return replace(current, answer="once")
     if current.placement != decision.placement:
-        return outcome("deny", "the rules changed while the user was being asked")
-    if answer == FOR_SESSION:
-        selection.approve(session, _fingerprint(call))
-    return outcome("allow", "approved by the user")
+        return replace(decision, verdict="deny", reason="the rules changed while the user was asked", answer="once")
+    if chosen == FOR_SESSION:
+        selection.approve(session, _fingerprint(call, decision))
+    return _answered(decision, _keep(session, offer) if chosen == always else "once" if chosen == ONCE else "session")

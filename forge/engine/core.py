@@ -11,7 +11,7 @@ from forge.config.diagnostics import ForgeError
 from forge.config.layout import Layout, find_layout
 from forge.config.models import ToolChanges
 from forge.config.presets import LoadedPreset
-from forge.engine import asking, commands, judging, publish
+from forge.engine import commands, judging, publish
 from forge.hookspecs import Hooks
 from forge.plugins import built_in_plugins, capability_tool, gate
 from forge.plugins.sandbox import Sandboxing
@@ -160,6 +160,8 @@ class Forge:
     def resolve(self, call: ToolCall, decision: Decision) -> Flow[Decision]:
         """Turn a decision into a final allow or deny, asking a person if need be, and report it."""
         if decision.verdict == "ask":
+            from forge.engine import asking
+
             decision = yield from asking.settle(self.session, call, decision, lambda: self.tool_call(call))
         self.session.hooks.tool_decided(session=self.session, call=call, decision=decision)
         return decision

@@ -56,7 +56,9 @@ def tool_decided(session: Session, call: ToolCall, decision: Decision) -> None:
     # With nothing in force there was nothing to decide.
     if session.preset or session.restricted or session.activations or decision.verdict != "allow":
         fields = {"tool": call.tool, "call": call.id, "parent": call.parent, "verdict": decision.verdict}
-        why = {"reason": decision.reason, "rule": decision.rule}
+        why = {"reason": decision.reason, "rule": decision.rule} | (
+            {"answer": decision.answer} if decision.answer else {}
+        )
         where = {"confined": decision.confined} if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL) else {}
         _write(session, "decision", fields | why | where | _subject(call, decision))
 

@@ -1,6 +1,7 @@
 """Runs shell calls in the session's sandbox, offers the way out of it, and says what it refused."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from forge.config.diagnostics import ForgeError
@@ -48,6 +49,17 @@ class _Ticket(NamedTuple):
     call: ToolCall
     placement: Placement
     rulebook: Rulebook
+
+
+def _approved_hosts(session: Session) -> list[str]:
+    """An approval stands in for a person's answer, so it needs a person and a preset that lets the model ask."""
+    from forge.policy.approvals import hosts_in
+    from forge.records.approvals import Approvals
+
+    with suppress(ForgeError):
+        if session.host.can_ask and ESCALATION_TOOL in session.tools.effective:
+            return hosts_in(Approvals(session.layout).read())
+    return []
 
 
 class Sandboxing:
@@ -123,6 +135,7 @@ class Sandboxing:
             raise ForgeError("Forge did not run this, because its rules or its process changed meanwhile. Try again.")
         if ticket.placement.confined:
             whole = job._replace(command=f"{prefix}\n{job.command}") if prefix else job
+            sandbox.admit(_approved_hosts(session))
             return sandbox.begin(ticket.call, ticket.placement, whole)
         del self._tickets[call]
         if job.command != ticket.call.input["command"]:

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from forge.config.diagnostics import Origin, one_line
 from forge.config.models import Verdict
+from forge.policy.shell.steps import Step
 
 Kind = Literal[
     "tool", "command", "path", "argument", "protected", "unclear", "other-command", "plugin", "sandbox", "domain"
@@ -67,6 +68,8 @@ class Cause(NamedTuple):
     """The rule's `reason`."""
     remedy: str = ""
     real_path: str | None = None
+    step: Step | None = None
+    """Set if an allow rule for this command is all that is missing."""
 
     @property
     def kind(self) -> Kind:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from forge.config.diagnostics import Origin
 from forge.config.models import Verdict
@@ -57,6 +57,8 @@ class Decision:
     causes: tuple[Cause, ...] = field(default=(), compare=False)
     """Every reason to ask or deny. The one that decided comes first."""
     placement: Placement | None = field(default=None, compare=False)
+    answer: Literal["once", "session", "always", "no"] | None = field(default=None, compare=False)
+    """What a person answered, now or earlier."""
 
     @property
     def confined(self) -> bool:

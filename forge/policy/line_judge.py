@@ -47,7 +47,7 @@ def _unconfined(hearing: Hearing, confined: "_Line", escalation: list[Cause]) ->
         found = [Cause(causes.LEAVES, "ask", confined.leaving() or "", origin, detail=why)]
     elif not found:
         unnamed = [step for step in line.steps if leaving(rulebook, step) and step not in line.allowed()]
-        found = [Cause(causes.LEAVES_UNNAMED, "ask", _name(step, 3), origin) for step in unnamed]
+        found = [Cause(causes.LEAVES_UNNAMED, "ask", _name(step, 3), origin, step=step) for step in unnamed]
     decision = line.decision(found)
     moved = None if line.text == confined.text else line.text
     return replace(decision, placement=Placement(text=moved, unseen=not (escalation or why)))
@@ -70,7 +70,7 @@ def _escalation(hearing: Hearing) -> Iterator[Cause]:
         remedy = f"Give at most {_MAX_HOSTS} names such as example.com, with no scheme, port or path."
         yield Cause(causes.BAD_ARGUMENT, "deny", "hosts", detail="its hosts are not a list of hosts", remedy=remedy)
     elif hosts and hearing.live:
-        yield Cause(causes.MORE_HOSTS, "ask", ", ".join(hosts), terms.origin)
+        yield from (Cause(causes.MORE_HOSTS, "ask", host, terms.origin) for host in hosts)
     else:
         yield Cause(causes.ESCALATION, "ask", ESCALATION_TOOL, terms.origin)
     yield from hearing.on_hosts(hosts or (), hearing.rules.on_hosts, ESCALATION_TOOL)
@@ -175,4 +175,4 @@ def _name(step: Step, words: int) -> str:
 
 def _unnamed(step: Step, fallback: Fallback) -> Cause:
     ground = causes.ALTERED_COMMAND if step.altered else causes.OTHER_COMMAND
-    return Cause(ground, fallback.verdict, _name(step, 2), fallback.origin, detail=step.altered or "")
+    return Cause(ground, fallback.verdict, _name(step, 2), fallback.origin, detail=step.altered or "", step=step)

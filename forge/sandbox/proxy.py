@@ -149,7 +149,7 @@ def _connect(addresses: Sequence[str], port: int) -> socket.socket:
 
 class Proxy:
     def __init__(self, hosts: Sequence[str], is_closed: Callable[[str], bool]) -> None:
-        self._hosts = hosts
+        self.hosts = hosts
         self._is_closed = is_closed
         self._passes: list[Pass] = []
 
@@ -205,7 +205,7 @@ class Proxy:
         """The name is resolved once, so that what was checked is what is reached."""
         if self._is_closed(host):
             raise _Refused("is closed by a rule")
-        if not domains.listed(self._hosts, host):
+        if not domains.listed(self.hosts, host):
             if not (holder and domains.listed(holder.hosts, host)):
                 raise _Refused(UNLISTED)
             holder.connections.append(client)

@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -88,12 +89,19 @@ class Sandbox:
         self.warnings += self.engine.open_ports(inward | {proxy.PORT: self._proxy.serve}, terms.published)
         self.warnings += filter(None, [self.engine.caveat])
 
+    def admit(self, hosts: Sequence[str]) -> None:
+        """Have these on the list beside the preset's, within every ceiling."""
+        terms = self.rulebook.terms
+        self._proxy.hosts = [*terms.hosts, *(host for host in hosts if not terms.ceiling_on(host))]
+
     def plan(self, call: ToolCall, placement: Placement) -> Confinement:
         terms, bounds, found = self.rulebook.terms, self._bounds, self._prepare_disk()
         sockets = {path for path in unix_sockets() if bounds.on_disk(path) == path}
         mounts = self._planner_for(call, placement).mounts(found, sockets)
         closing = self.rulebook.closed_hosts
-        hosts = [host for host in (*terms.hosts, *placement.hosts) if not any(m.covers_host(host) for m in closing)]
+        hosts = [
+            host for host in (*self._proxy.hosts, *placement.hosts) if not any(m.covers_host(host) for m in closing)
+        ]
         closed = [host for m in closing for host in m.rule.domains if host != "*" and domains.listed(hosts, host)]
         return Confinement(
             mounts, tuple(hosts), tuple(terms.local_ports), tuple(closed), fleeting=bool(placement.opened)

@@ -67,10 +67,28 @@ def register_escalation(definition: Mapping[str, Any]) -> Effect:
     return Effect("register_escalation", {"definition": definition})
 
 
-def select(title: str, options: Sequence[str]) -> Flow[str | None]:
-    """None unless a person chose one of the options."""
-    answer = yield Effect("select", {"title": title, "options": list(options)})
-    return answer if answer in options else None
+class Line(NamedTuple):
+    text: str
+    style: str
+
+
+class Question(NamedTuple):
+    heading: str
+    lines: Sequence[Line]
+    options: Sequence[str]
+
+
+def select(question: Question) -> Flow[str | None]:
+    """None unless a person chose one of the options. The title has every line, and `styles` says how to show each."""
+    title = "\n".join([question.heading, *(line.text for line in question.lines)])
+    styles = [line.style for line in question.lines]
+    answer = yield Effect("select", {"title": title, "options": list(question.options), "styles": styles})
+    return answer if answer in question.options else None
+
+
+def type_in(title: str) -> Flow[str]:
+    answer = yield Effect("input", {"title": title})
+    return answer.strip() if isinstance(answer, str) else ""
 
 
 def selecting(ask: Callable[[str, list[str]], str | None] | None) -> Callable[[Effect], str | None]:

@@ -24,6 +24,8 @@ class Host:
     active: Sequence[str] = ("read", "bash", "edit", "write")
     trusted: bool = True
     can_ask: bool = False
+    can_type: bool = False
+    """Whether a person who is asked can also type an answer."""
     session_id: str = ""
     model: str = ""
     """As `provider/id`."""

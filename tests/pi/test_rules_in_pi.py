@@ -4,7 +4,7 @@ import shutil
 import pytest
 from support import NEWEST, extension, on_oldest_and_newest, outputs, preset, told
 
-from forge.engine import FOR_SESSION, NO, ONCE
+from forge.engine import FOR_SESSION, NO, NO_BECAUSE, ONCE
 from forge.hosts.installer import conda_program
 from forge.testing.model import call
 
@@ -41,7 +41,8 @@ def test_allow_deny_and_ask(pi, run):
         pi.turn(client, *(run(f"echo x >> {name}") for name in ("yes", "dismissed", "no", "twice", "twice")))
     assert made(pi, "yes", "dismissed", "no") == [True, False, False]
     assert (pi.project / "twice").read_text() == "x\nx\n"
-    assert [(d.options, d.timeout_ms) for d in dialogs] == [((ONCE, FOR_SESSION, NO), 120_000)] * 4
+    options = (ONCE, FOR_SESSION, NO, "Always allow `echo` in this project", NO_BECAUSE)
+    assert [(d.options, d.timeout_ms) for d in dialogs] == [(options, 120_000)] * 4
     assert "echo x >> yes" in dialogs[0].title
 
     pi.model.script.append(run("echo x > unasked"))

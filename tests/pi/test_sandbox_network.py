@@ -106,6 +106,21 @@ def test_only_listed_hosts_and_ports_are_reached(request, box, keeper):
     assert "other.test is not a listed host" in forge_in(box, "log", "--verdict", "deny").stdout
 
 
+@pytest.mark.slow
+@in_own_network
+def test_an_approved_host_joins_the_list_and_a_denied_domain_is_closed(request, box):
+    rules = "rules: [{verdict: deny, domains: [api.sub.test]}]"
+    with server(8080) as web, box.open(PRESET + rules, ["Always allow `other.test` in this project"]):
+        *_, closed = box.run(
+            call("bash_escalated", command="true", reason="x", hosts=["other.test"]),
+            get("other.test:8080/approved"),
+            unseen(get("$(echo api).sub.test:8080/denied")),
+        )
+        forge_in(box, "approvals", "clear")
+        box.run(get("other.test:8080/taken-back"))
+    assert (web, "api.sub.test is closed by a rule" in closed) == (["other.test/approved"], True)
+
+
 def answers(port):
     with socket.socket() as client:
         client.settimeout(5)

@@ -49,6 +49,8 @@ export class Bridge {
   onWants = [];
   /** @type {Map<string, unknown>} What the current process has been told. */
   told = new Map();
+  /** A person has dismissed a question. The run stops once Python has recorded that. */
+  escaped = false;
   /** @type {Python | undefined} */
   #python;
   /** @type {Promise<unknown> | undefined} */

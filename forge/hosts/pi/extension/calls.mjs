@@ -74,6 +74,8 @@ export function gateCalls(bridge, shell) {
       reason: `Forge blocked ${tool} because it could not decide. ${messageOf(error)}`,
     }));
     report(ctx, call, tool, answer);
+    if (bridge.escaped) ctx.abort();
+    bridge.escaped = false;
     if (answer?.run !== true) return { block: true, reason: answer.reason };
     shell.placed.set(call, answer.placed ?? null);
     if (answer.opensFile || answer.placed === "outside") shell.runsBeforeCommands(call);

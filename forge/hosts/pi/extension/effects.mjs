@@ -1,8 +1,12 @@
 // What Python can ask Pi to do.
+import { askInTerminal } from "./dialog.mjs";
 
 /** @typedef {import("./bridge.mjs").Context} Context */
 
 const RPC_ANSWER_MS = 120_000;
+
+/** @param {Context} ctx */
+const waiting = (ctx) => ({ signal: ctx.signal, timeout: ctx.mode === "rpc" ? RPC_ANSWER_MS : undefined });
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
@@ -57,8 +61,14 @@ export function sessionEffects(bridge) {
         else process.env[name] = value;
       }
     },
-    select: ({ title, options }, ctx) =>
-      ctx.ui.select(title, options, { signal: ctx.signal, timeout: ctx.mode === "rpc" ? RPC_ANSWER_MS : undefined }),
+    async select(question, ctx) {
+      if (ctx.mode !== "tui") return ctx.ui.select(question.title, question.options, waiting(ctx));
+      const answer = await askInTerminal(ctx, question);
+      // Escape stops the run, as it does elsewhere in Pi.
+      if (answer === null) bridge.escaped = true;
+      return answer;
+    },
+    input: ({ title }, ctx) => ctx.ui.input(title, undefined, waiting(ctx)),
     usage(_data, ctx) {
       let turn = 0;
       const requests = ctx.sessionManager.getBranch().flatMap((/** @type {any} */ entry) => {

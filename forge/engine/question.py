@@ -1,0 +1,60 @@
+"""What a person is shown. They must see all that they approve, so nothing that will run is shortened."""
+
+import difflib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from forge.config.diagnostics import one_line, printable
+from forge.policy.causes import Cause
+from forge.policy.decision import ToolCall
+from forge.policy.toolset import ESCALATION_TOOL, SHELL_TOOLS
+from forge.session.effects import Line, Question
+
+
+def _lines(text: str, style: str = "text", mark: str = "") -> list[Line]:
+    return [Line(mark + line, style) for line in printable(text).split("\n")]
+
+
+def _diff(edit: Mapping[str, Any]) -> Iterator[Line]:
+    old, new = (printable(edit[name]).split("\n") for name in ("oldText", "newText"))
+    # Comparing takes quadratic time, so a long edit is shown as all out and all in.
+    is_short = len(old) * len(new) < 250_000
+    spans = difflib.SequenceMatcher(None, old, new).get_opcodes() if is_short else [("", 0, len(old), 0, len(new))]
+    yield Line("@@", "muted")
+    for change, old_start, old_end, new_start, new_end in spans:
+        if change == "equal":
+            yield from (Line(f" {line}", "text") for line in old[old_start:old_end])
+        else:
+            yield from (Line(f"-{line}", "removed") for line in old[old_start:old_end])
+            yield from (Line(f"+{line}", "added") for line in new[new_start:new_end])
+
+
+def _is_edit(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and value.keys() == {"oldText", "newText"}
+        and all(isinstance(v, str) for v in value.values())
+    )
+
+
+def _body(call: ToolCall) -> Iterator[Line]:
+    rest = dict(call.input)
+    name = "command" if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL) else "content" if call.tool == "write" else ""
+    shown = _lines(rest.pop(name)) if isinstance(rest.get(name), str) else []
+    if call.tool == "edit":
+        edits = rest.get("edits") or [{key: rest[key] for key in ("oldText", "newText") if key in rest}]
+        if isinstance(edits, list) and all(map(_is_edit, edits)):
+            shown = [line for edit in edits for line in _diff(edit)]
+            rest = {
+                key: value for key, value in rest.items() if key not in (edits[0] if "edits" not in rest else ["edits"])
+            }
+    for key, value in rest.items():
+        yield from _lines(f"{one_line(key)}: {json.dumps(value, ensure_ascii=False, default=repr)}", "muted")
+    yield from shown
+
+
+def question(call: ToolCall, causes: Sequence[Cause], options: Sequence[str]) -> Question:
+    reasons = dict.fromkeys(one_line(cause.sentence, 1000) for cause in causes)
+    lines = [*(Line(f"Asked because {reason}", "cause") for reason in reasons), *_body(call)]
+    return Question(f"Forge: allow {one_line(call.tool)}?", lines, options)

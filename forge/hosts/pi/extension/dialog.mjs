@@ -1,0 +1,78 @@
+// A question in the terminal. Its heading and answers stay in view, and the rest scrolls.
+
+/** @typedef {import("./bridge.mjs").Context} Context */
+/** @typedef {{title: string, options: string[], styles: string[]}} Question */
+
+// Pi's footer and status lines share the screen.
+const ROWS_FOR_PI = 5;
+const COLOURS = { cause: "warning", muted: "muted", added: "toolDiffAdded", removed: "toolDiffRemoved", text: "text" };
+
+/** Pi stops at a line that is too wide, so whatever may take two columns counts as two. @param {string} character */
+const columns = (character) => (/[\u0000-\u00a8\u00b0-\u10ff]/.test(character) ? 1 : 2);
+
+/** @param {string} text @param {number} width */
+function wrapped(text, width) {
+  const rows = [""];
+  let used = 0;
+  for (const character of text.replaceAll("\t", "    ")) {
+    if ((used += columns(character)) > width) [used] = [columns(character), rows.push("")];
+    rows[rows.length - 1] += character;
+  }
+  return rows;
+}
+
+/** The answer is null after Escape. @param {Context} ctx @param {Question} question */
+export async function askInTerminal(ctx, { title, options, styles }) {
+  const [heading, ...lines] = title.split("\n");
+  const { signal } = ctx;
+  let close = () => {};
+  const answer = await ctx.ui.custom((tui, theme, keys, done) => {
+    let [chosen, top, page, lastTop] = [0, 0, 1, 0];
+    /** @type {{width: number, rows: string[][]}} */
+    let laidOut = { width: 0, rows: [] };
+    /** @param {string} style @param {string} text */
+    const paint = (style, text) => theme.fg(/** @type {any} */ (COLOURS)[style] ?? style, text);
+    close = () => done(undefined);
+    signal?.addEventListener("abort", close);
+    if (signal?.aborted) queueMicrotask(close);
+    return {
+      invalidate() {},
+      render(width) {
+        const inner = Math.max(width - 3, 2);
+        if (laidOut.width !== width) {
+          laidOut = { width, rows: lines.flatMap((line, at) => wrapped(line, inner).map((row) => [row, styles[at]])) };
+        }
+        const answers = options.flatMap((option, at) =>
+          wrapped(option, inner).map((row, part) =>
+            at === chosen ? paint("accent", `${part ? "  " : "> "}${row}`) : `  ${row}`,
+          ),
+        );
+        page = Math.max(tui.terminal.rows - ROWS_FOR_PI - answers.length - 4, 1);
+        lastTop = Math.max(laidOut.rows.length - page, 0);
+        top = Math.min(top, lastTop);
+        const hidden = [top && `${top} above`, lastTop > top && `${lastTop - top} more`].filter(Boolean);
+        /** @param {string} style @param {string} text */
+        const single = (style, text) => paint(style, wrapped(text, width)[0]);
+        return [
+          paint("border", "\u2500".repeat(width)),
+          theme.bold(single("accent", heading)),
+          ...laidOut.rows.slice(top, top + page).map(([row, style]) => paint("border", "\u2502 ") + paint(style, row)),
+          single("warning", hidden.length ? `${hidden.join(", ")}: PageDown or Space, and PageUp or b, to scroll` : ""),
+          ...answers,
+          single("dim", "Up and Down choose, Enter answers, Escape stops the run"),
+        ];
+      },
+      handleInput(data) {
+        if (keys.matches(data, "tui.select.confirm")) return done(options[chosen]);
+        if (keys.matches(data, "tui.select.cancel")) return done(null);
+        if (keys.matches(data, "tui.select.up")) chosen = Math.max(chosen - 1, 0);
+        if (keys.matches(data, "tui.select.down")) chosen = Math.min(chosen + 1, options.length - 1);
+        if (keys.matches(data, "tui.select.pageUp") || data === "b") top = Math.max(top - page, 0);
+        if (keys.matches(data, "tui.select.pageDown") || data === " ") top = Math.min(top + page, lastTop);
+        tui.requestRender();
+      },
+    };
+  });
+  signal?.removeEventListener("abort", close);
+  return answer;
+}

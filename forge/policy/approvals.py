@@ -1,0 +1,86 @@
+"""What a lasting yes covers. It counts as an allow rule, and so lifts neither a deny nor an ask rule."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from forge.config import domains
+from forge.policy import causes
+from forge.policy.causes import Cause
+from forge.policy.entries import Entry
+from forge.policy.shell import runners
+from forge.policy.shell.programs import PROGRAMS, UNKNOWN_PROGRAM, program_named, subcommand_of
+from forge.policy.shell.steps import Step
+
+_MAX_ENTRY = 200
+_SUBCOMMAND = re.compile(r"[a-z][a-z0-9:_-]*")
+_TAKES_A_NAME = ("run", "run-script", "compose", "remote", "submodule", "worktree", "stash", "mod", "tool")
+_RUNS_ANYTHING = ("api", "exec", "eval", "x", "dlx", "shell", "ssh", "foreach", "bisect", "filter-branch", "difftool")
+_RUN_ANYTHING = (("docker", "run"), ("podman", "run"), ("kubectl", "run"), ("go", "run"))
+_STANDARD_INPUT = re.compile(r"-|/dev/.*|/proc/.*")
+
+
+class Approval(NamedTuple):
+    kind: Literal["command", "host"]
+    entry: str
+    exact: bool = False
+    confined: bool = False
+    """It was given for a confined call, and serves no other."""
+
+
+def _leading_words(step: Step) -> list[str] | None:
+    """The program and its subcommand, or None if only the whole command says what it does."""
+    words = [word.text if word.exact else "-" for word in step.words]
+    name = os.path.basename(words[0])
+    program = program_named(name)
+    if program.exact_approval or program.wraps is not None or runners.behind(step.written, ()):
+        return None
+    if program is not UNKNOWN_PROGRAM and not (program.subcommands or program.long_flags):
+        return words[:1]
+    count = 3 if name == "gh" or words[1:2] in ([each] for each in _TAKES_A_NAME) else 2
+    leading = words[:count]
+    if len(leading) < count or not all(map(_SUBCOMMAND.fullmatch, leading[1:])) or {*leading[1:]} & {*_RUNS_ANYTHING}:
+        return None
+    is_open_ended = name in PROGRAMS and program.subcommands and subcommand_of(name, words[1]).exact_approval
+    return None if is_open_ended or (name, words[1]) in _RUN_ANYTHING else leading
+
+
+def _for_command(step: Step, confined: bool) -> Approval | None:
+    if step.altered or step.doubt:
+        return None
+    if leading := _leading_words(step):
+        return Approval("command", shlex.join(leading), False, confined)
+    texts = [word.text for word in step.written]
+    entry, is_whole = shlex.join(texts), all(word.exact for word in step.written)
+    # Code that comes on standard input is no part of the words.
+    names_its_work = any(not text.startswith("-") for text in texts[1:]) and not any(
+        map(_STANDARD_INPUT.fullmatch, texts)
+    )
+    if not is_whole or len(entry) > _MAX_ENTRY or not entry.isprintable():
+        return None
+    return (
+        Approval("command", entry, True, confined)
+        if names_its_work or not program_named(os.path.basename(texts[0])).exact_approval
+        else None
+    )
+
+
+def wanted_for(cause: Cause, *, confined: bool) -> Approval | None:
+    """The approval that would lift a cause from now on, if any can."""
+    if cause.ground is causes.MORE_HOSTS:
+        return None if cause.subject == "*" else Approval("host", cause.subject)
+    return _for_command(cause.step, confined) if cause.step and cause.verdict == "ask" else None
+
+
+def lifts(given: Sequence[Approval], cause: Cause, *, confined: bool) -> bool:
+    if cause.ground is causes.MORE_HOSTS:
+        return domains.listed(hosts_in(given), cause.subject)
+    usable = (each for each in given if each.kind == "command" and (confined or not each.confined))
+    step = cause.step if cause.verdict == "ask" else None
+    return step is not None and any(Entry(each.entry, "~", exact=each.exact).grants(step) for each in usable)
+
+
+def hosts_in(given: Sequence[Approval]) -> list[str]:
+    return [each.entry for each in given if each.kind == "host"]

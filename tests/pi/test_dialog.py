@@ -1,0 +1,98 @@
+"""The question, in a real terminal and over RPC."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+from support import eventually, forge_in, on_oldest_and_newest, preset, processes_in, told
+
+from forge.engine import NO_BECAUSE
+from forge.hosts.installer import conda_program
+from forge.testing.model import Reply, call
+
+pytestmark = on_oldest_and_newest
+
+PRESET = "rules: [{verdict: allow, commands: [ls]}, {verdict: ask, paths: [asked]}]"
+
+
+class Terminal:
+    def __init__(self, scratch, socket):
+        self._tmux = [shutil.which("tmux") or conda_program("tmux", "tmux"), "-u", "-f", os.devnull, "-S", socket]
+        self._env = scratch.env | {"LANG": "C.UTF-8"}
+        line = shlex.join([*scratch.pi.command, "--preset", "p", "Go."])
+        self.tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", scratch.project, line)
+
+    def tmux(self, *arguments):
+        return subprocess.run([*self._tmux, *arguments], env=self._env, capture_output=True, text=True).stdout
+
+    def shows(self, text):
+        try:
+            return eventually(lambda: text in (screen := self.tmux("capture-pane", "-p")) and screen)
+        except AssertionError:
+            pytest.fail(f"{text!r} is not on the screen:\n{self.tmux('capture-pane', '-p')}")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+
+@pytest.fixture
+def terminal(pi, tmp_path):
+    opened = []
+    yield lambda: opened.append(Terminal(pi, tmp_path / "tmux")) or opened[0]
+    opened[0].tmux("kill-server")
+    eventually(lambda: not processes_in(pi))
+
+
+def test_in_a_terminal_it_fits_scrolls_and_escape_stops_the_run(pi, terminal):
+    preset(pi, PRESET)
+    content = "\n".join(f"line {number} " + "\u754c" * 60 * (number == 3) for number in range(60))
+    pi.model.script += [call("write", path="asked", content=content), call("bash", command="touch a")]
+    pi.model.script += [call("bash", command="touch b"), Reply("Never asked for.")]
+    screen = terminal()
+    first = screen.shows("Allow once")
+    for text in (
+        "Forge: allow write?",
+        "\u2502 Asked because a rule asks about writing asked",
+        "\u2502 line 0",
+        NO_BECAUSE,
+    ):
+        assert text in first
+    below = int(re.search(r"(\d+) more", first)[1])
+    assert below + first.count("\u2502 ") == 63
+    screen.press(*["NPage"] * 3, *["Space"] * 6)
+    last = screen.shows("\u2502 line 59")
+    assert ("Forge: allow write?" in last, "> Allow once" in last, f"{below} above:" in last) == (True, True, True)
+    screen.press("Enter")
+
+    screen.shows("Always allow `touch` in this project")
+    screen.press(*["Down"] * 4, "Enter")
+    screen.shows("What should the model do instead?")
+    screen.press("Ask me later", "Enter")
+    screen.shows("\u2502 touch b")
+    assert told(pi).endswith("The user says: Ask me later")
+    screen.press("Escape")
+    eventually(lambda: forge_in(pi, "log").stdout.count("did not approve") == 2)
+    screen.shows("bort")
+    assert [(pi.project / name).exists() for name in ("asked", "a", "b")] == [True, False, False]
+    assert len(pi.model.requests) == 3
+
+
+def test_over_rpc_an_approval_outlasts_the_session_and_needs_a_person(pi):
+    preset(pi, PRESET)
+    pi.write("asked", "old")
+    edit = call("edit", path="asked", edits=[{"oldText": "old", "newText": "new"}])
+    answers, dialogs = ["Always allow `touch` in this project", NO_BECAUSE, "Keep it."], []
+    for replies in ([call("bash", command="touch a"), edit], [call("bash", command="touch b")]):
+        with pi.start("--preset", "p") as client:
+            client.on_dialog = lambda dialog: dialogs.append(dialog) or answers.pop(0)
+            pi.turn(client, *replies)
+    assert ("-old\n+new" in dialogs[1].title, "The user says: Keep it." in pi.model.requests[2].text) == (True, True)
+    pi.model.script.append(call("bash", command="touch c"))
+    pi.print_mode("--preset", "p", "Go.")
+    pi.model.script.append(call("bash", command="touch d"))
+    forge_in(pi, "run", "--preset", "p", "Go.")
+    assert [(pi.project / name).exists() for name in "abcd"] == [True, True, False, False]
+    assert ((pi.project / "asked").read_text(), len(dialogs), list(pi.model.script)) == ("old", 3, [])
