@@ -42,8 +42,9 @@ def test_no_change_of_the_disk_is_missed(work, hears):
             change(dice, work.project)
         fresh = Survey(bounds)
         fresh.close()
-        expected = fresh.run()
-        assert sorted(kept.run()) == sorted(expected)
+        # Other tests change /tmp meanwhile.
+        expected, found = ([each for each in s.run() if each.path.startswith(str(work.project))] for s in (fresh, kept))
+        assert sorted(found) == sorted(expected)
         sizes.add(len(expected))
     kept.close()
     assert len(sizes) > 10
