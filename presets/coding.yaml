@@ -93,6 +93,7 @@ rules:
     ]
     except: [
       git reflog expire, git reflog delete, git stash drop, git stash clear, git branch -f, git switch -f, git checkout -f,
+      git switch -C, git checkout -B,
     ]
   - {id: git-listings, verdict: allow, exact: true, commands: [git remote, git remote -v, git tag]}
   - id: tests-and-builds
@@ -103,9 +104,19 @@ rules:
       pnpm test, pnpm build, pnpm lint, pnpm run test*, pnpm run build*, pnpm run lint*, yarn test, yarn build, yarn lint,
       bun test, bun run test*, bun run build*, bun run lint*, bun run typecheck*, tsc, eslint, prettier, jest, vitest,
       go test, go build, go vet, go fmt, go list, go version, gofmt, golangci-lint run,
-      cargo test, cargo build, cargo check, cargo clippy, cargo fmt, mvn test, gradle test, ./gradlew test,
-      make test, make check, make build, make lint, mise run test*, mise run build*, mise run lint*, mise run fmt*,
+      cargo test, cargo build, cargo check, cargo clippy, cargo fmt,
+      mise run test*, mise run build*, mise run lint*, mise run fmt*,
     ]
+    except: [cargo --config]
+  # A further word would be another target.
+  - id: build-targets
+    verdict: allow
+    exact: true
+    commands: [make test, make check, make build, make lint, mvn test, mvn -q test, gradle test, ./gradlew test]
+  - id: versions
+    verdict: allow
+    exact: true
+    commands: [node --version, npm --version, python --version, python3 --version, uv --version, cargo --version]
 tests:
   - {tool: bash, input: {command: "python3 -c 'print(1)' > /tmp/out"}, expect: allow}
   - {tool: bash, input: {command: "python3 -c 'print(1)'"}, sandbox: false, expect: ask}
