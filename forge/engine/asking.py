@@ -49,12 +49,13 @@ def _still_open(session: Session, decision: Decision) -> list[Cause]:
     except ForgeError as problem:
         session.warn_once(f"Forge: {problem}")
         given = []
-    return [cause for cause in decision.causes if not approvals.lifts(given, cause, confined=decision.confined)]
+    root = str(session.layout.root)
+    return [cause for cause in decision.causes if not approvals.lifts(given, cause, root, confined=decision.confined)]
 
 
-def _on_offer(causes: Sequence[Cause], decision: Decision) -> list[Approval]:
+def _on_offer(causes: Sequence[Cause], decision: Decision, root: str) -> list[Approval]:
     """Nothing unless it would end the whole question."""
-    wanted = dict.fromkeys(approvals.wanted_for(cause, confined=decision.confined) for cause in causes)
+    wanted = dict.fromkeys(approvals.wanted_for(cause, root, confined=decision.confined) for cause in causes)
     return [] if None in wanted or len(wanted) > _MAX_AT_ONCE else list(filter(None, wanted))
 
 
@@ -77,10 +78,10 @@ def settle(session: Session, call: ToolCall, decision: Decision, judge: Callable
     causes = _still_open(session, decision)
     if decision.causes and not causes:
         return _answered(decision, "always")
-    offer = _on_offer(causes, decision)
+    offer = _on_offer(causes, decision, str(session.layout.root))
     always = f"Always allow {', '.join(f'`{each.entry}`' for each in offer)} in this project"
     options = [ONCE, FOR_SESSION, NO, *[always] * bool(offer), *[NO_BECAUSE] * session.host.can_type]
-    chosen = yield from effects.select(question(call, causes, options))
+    chosen = yield from effects.select(question(call, causes, options, offer))
     if chosen not in (ONCE, FOR_SESSION, always):
         why = (yield from effects.type_in("What should the model do instead?")) if chosen == NO_BECAUSE else ""
         return _answered(decision, "no", why and f"The user says: {why}")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from forge.config.diagnostics import one_line, printable
+from forge.policy.approvals import Approval
 from forge.policy.causes import Cause
 from forge.policy.decision import ToolCall
 from forge.policy.toolset import ESCALATION_TOOL, SHELL_TOOLS
@@ -54,7 +55,9 @@ def _body(call: ToolCall) -> Iterator[Line]:
     yield from shown
 
 
-def question(call: ToolCall, causes: Sequence[Cause], options: Sequence[str]) -> Question:
+def question(call: ToolCall, causes: Sequence[Cause], options: Sequence[str], offer: Sequence[Approval]) -> Question:
     reasons = dict.fromkeys(one_line(cause.sentence, 1000) for cause in causes)
     lines = [*(Line(f"Asked because {reason}", "cause") for reason in reasons), *_body(call)]
+    if offer:
+        lines.append(Line(f"Always would cover {', '.join(each.scope for each in offer)}.", "muted"))
     return Question(f"Forge: allow {one_line(call.tool)}?", lines, options)

@@ -10,6 +10,7 @@ from forge.config import domains
 from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.entries import Entry
+from forge.policy.paths import inside
 from forge.policy.shell import runners
 from forge.policy.shell.programs import PROGRAMS, UNKNOWN_PROGRAM, program_named, subcommand_of
 from forge.policy.shell.steps import Step
@@ -17,8 +18,12 @@ from forge.policy.shell.steps import Step
 _MAX_ENTRY = 200
 _SUBCOMMAND = re.compile(r"[a-z][a-z0-9:_-]*")
 _TAKES_A_NAME = ("run", "run-script", "compose", "remote", "submodule", "worktree", "stash", "mod", "tool")
-_RUNS_ANYTHING = ("api", "exec", "eval", "x", "dlx", "shell", "ssh", "foreach", "bisect", "filter-branch", "difftool")
-_RUN_ANYTHING = (("docker", "run"), ("podman", "run"), ("kubectl", "run"), ("go", "run"))
+_NAMES_A_GROUP = ("container", "image", "volume", "network", "system", "state", "workspace", "cache", "config")
+_GROUP_EVERYTHING = ("gh", "glab", "aws", "az", "gcloud")
+_RUNS_ANYTHING = re.compile(
+    r"\b(api|exec|eval|x|dlx|shell|ssh|foreach|bisect|filter-branch|difftool|runner|console)(?!\S)"
+    r"|^(docker|podman|kubectl|go)( \w+)? run$"
+)
 _STANDARD_INPUT = re.compile(r"-|/dev/.*|/proc/.*")
 
 
@@ -29,25 +34,36 @@ class Approval(NamedTuple):
     confined: bool = False
     """It was given for a confined call, and serves no other."""
 
+    @property
+    def scope(self) -> str:
+        if self.kind == "host":
+            return f"the host {self.entry}"
+        return f"exactly `{self.entry}`" if self.exact else f"`{self.entry}` with any arguments"
+
 
 def _leading_words(step: Step) -> list[str] | None:
     """The program and its subcommand, or None if only the whole command says what it does."""
     words = [word.text if word.exact else "-" for word in step.words]
     name = os.path.basename(words[0])
     program = program_named(name)
-    if program.exact_approval or program.wraps is not None or runners.behind(step.written, ()):
+    if program.exact_approval or program.hosts or program.wraps is not None or runners.behind(step.written, ()):
         return None
-    if program is not UNKNOWN_PROGRAM and not (program.subcommands or program.long_flags):
+    if program is not UNKNOWN_PROGRAM and not (program.subcommands or program.long_flags or name.startswith("pip")):
         return words[:1]
-    count = 3 if name == "gh" or words[1:2] in ([each] for each in _TAKES_A_NAME) else 2
+    count = 3 if name in _GROUP_EVERYTHING or {*words[1:2]} & {*_TAKES_A_NAME, *_NAMES_A_GROUP} else 2
     leading = words[:count]
-    if len(leading) < count or not all(map(_SUBCOMMAND.fullmatch, leading[1:])) or {*leading[1:]} & {*_RUNS_ANYTHING}:
+    if len(leading) < count or not all(map(_SUBCOMMAND.fullmatch, leading[1:])):
         return None
     is_open_ended = name in PROGRAMS and program.subcommands and subcommand_of(name, words[1]).exact_approval
-    return None if is_open_ended or (name, words[1]) in _RUN_ANYTHING else leading
+    return None if is_open_ended or _RUNS_ANYTHING.search(" ".join([name, *leading[1:]])) else leading
 
 
-def _for_command(step: Step, confined: bool) -> Approval | None:
+def _says_it_all(step: Step, root: str) -> bool:
+    """Whether its words are all that decides what it does. Elsewhere, or fed with code, they could do anything."""
+    return not step.may_be_fed and all(inside(folder, root) for folder in step.place)
+
+
+def _for_command(step: Step, root: str, confined: bool) -> Approval | None:
     if step.altered or step.doubt:
         return None
     if leading := _leading_words(step):
@@ -58,7 +74,7 @@ def _for_command(step: Step, confined: bool) -> Approval | None:
     names_its_work = any(not text.startswith("-") for text in texts[1:]) and not any(
         map(_STANDARD_INPUT.fullmatch, texts)
     )
-    if not is_whole or len(entry) > _MAX_ENTRY or not entry.isprintable():
+    if not (is_whole and _says_it_all(step, root)) or len(entry) > _MAX_ENTRY or not entry.isprintable():
         return None
     return (
         Approval("command", entry, True, confined)
@@ -67,19 +83,22 @@ def _for_command(step: Step, confined: bool) -> Approval | None:
     )
 
 
-def wanted_for(cause: Cause, *, confined: bool) -> Approval | None:
+def wanted_for(cause: Cause, root: str, *, confined: bool) -> Approval | None:
     """The approval that would lift a cause from now on, if any can."""
     if cause.ground is causes.MORE_HOSTS:
-        return None if cause.subject == "*" else Approval("host", cause.subject)
-    return _for_command(cause.step, confined) if cause.step and cause.verdict == "ask" else None
+        return None if "*" in cause.subject else Approval("host", cause.subject)
+    return _for_command(cause.step, root, confined) if cause.step and cause.verdict == "ask" else None
 
 
-def lifts(given: Sequence[Approval], cause: Cause, *, confined: bool) -> bool:
+def lifts(given: Sequence[Approval], cause: Cause, root: str, *, confined: bool) -> bool:
     if cause.ground is causes.MORE_HOSTS:
         return domains.listed(hosts_in(given), cause.subject)
     usable = (each for each in given if each.kind == "command" and (confined or not each.confined))
     step = cause.step if cause.verdict == "ask" else None
-    return step is not None and any(Entry(each.entry, "~", exact=each.exact).grants(step) for each in usable)
+    return step is not None and any(
+        Entry(each.entry, "~", exact=each.exact).grants(step) and (not each.exact or _says_it_all(step, root))
+        for each in usable
+    )
 
 
 def hosts_in(given: Sequence[Approval]) -> list[str]:

@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 from forge.config.names import matches
 from forge.policy.shell import flags
 from forge.policy.shell.operands import Option, parse
-from forge.policy.shell.programs import Program
+from forge.policy.shell.programs import Program, program_named
 from forge.policy.shell.steps import UNKNOWN, Step, Word
 
 Certainty = bool | None
@@ -124,7 +124,8 @@ class Entry:
     def grants(self, step: Step) -> bool:
         if step.altered:
             return False
-        lists = [step.written] if self.exact and step.hides_words else [step.words, step.written]
+        must_be_whole = self.exact and (step.hides_words or _hides_a_flag(step))
+        lists = [step.written] if must_be_whole else [step.words, step.written]
         return any(_starts_with(words, self.words, self.exact) for words in lists)
 
     def restricts(self, step: Step, line: Sequence[Step] = ()) -> Certainty:
@@ -167,6 +168,13 @@ class Entry:
             not any(_gives(o, each, reading) is not False for each in wanted) for o in _own_options(step, reading)
         )
         return weakest([operands, *present, not surplus])
+
+
+def _hides_a_flag(step: Step) -> bool:
+    """`npm -g install` is `npm install -g`, whereas `git -C` only moves."""
+    dropped = {word.text for word in step.written} - {word.text for word in step.words}
+    spellings = program_named(os.path.basename(step.written[0].text)).spellings if dropped else ""
+    return not dropped.isdisjoint(re.split("[ ,=]", spellings))
 
 
 def _own_options(step: Step, reading: flags.Reading) -> list[Option]:

@@ -41,7 +41,7 @@ def _shadow(command: str, owner: RuleSet) -> Rule | None:
     words = shlex.split(command)
     step = Step(command, list(map(Word, words)), list(map(Word, words)))
     for matcher in owner.restricting.get(os.path.basename(words[0]), ()):
-        if not matcher.rule.exact and matcher.command_in(step)[0] and "*" not in command:
+        if not (matcher.rule.exact or matcher.rule.except_) and matcher.command_in(step)[0] and "*" not in command:
             return matcher.rule
     return None
 

@@ -46,6 +46,12 @@ def gate(forge, line, choose=None, tool="bash", **more):
         ("gh api user", "`gh api user`"),
         ("uv run pytest", "`uv run pytest`"),
         ("sudo ls", "`sudo ls`"),
+        ("pip list -v", "`pip list`"),
+        ("aws s3 ls b", "`aws s3 ls`"),
+        ("docker volume ls -q", "`docker volume ls`"),
+        *((line, f"`{line}`") for line in ("docker compose run a ls", "su root -c ls", "psql db -c a", "scp a b:c")),
+        ("python3 a.py | ls", "`python3 a.py`"),
+        *((line, None) for line in ("uv run python - <<E\n1\nE", "ls | ssh host", "cd .. && rm -r a")),
         *((line, None) for line in ("git tag -d v1", "touch asked", "$X", "PATH=. make all", 'python3 "$F"')),
         *((line, None) for line in ("python3 - <<E\n1\nE", "ls | python3", "make all; git tag -d v1")),
     ],
@@ -75,6 +81,27 @@ def test_an_approval_is_an_allow_rule_under_the_same_limits(work):
     ) == ("deny", "ask")
     other = work.write(work.home / "other/.pi/forge/presets/p.yaml", PRESET).parents[3]
     assert len(gate(Forge.open("p", other), "git tag v2")) == 2
+
+
+@pytest.mark.parametrize("line", ["cd .. && psql db", "env -C / psql db", "ls | psql db", "psql db <<< x"])
+def test_an_exact_approval_covers_no_other_folder_or_input(work, line):
+    forge = work.open("rules: [{verdict: allow, commands: [ls, cd]}]")
+    assert [gate(forge, "psql db", True)[0], gate(forge, "psql db | ls")] == ["allow", ("allow",)]
+    assert gate(forge, line) == ("deny", None)
+
+
+@pytest.mark.parametrize(
+    ("rule", "line", "expected"),
+    [
+        ("verdict: allow, commands: [npm install], exact: true", "npm -g install", "ask"),
+        ("verdict: allow, commands: [git tag], exact: true", "git -C . tag", "allow"),
+        ("verdict: deny, commands: [git commit --no-verify]", "git commit -uno -m x", "allow"),
+        ("verdict: deny, commands: [git commit --no-verify]", "git commit -anm x", "deny"),
+        ("verdict: deny, domains: ['*'], except: [a.test]", "curl --proto =https --max-filesize 9 a.test", "allow"),
+    ],
+)
+def test_an_options_place_and_value_do_not_change_an_entry(work, rule, line, expected):
+    assert verdict(work.open(f"rules: [{{{rule}}}]"), "bash", command=line) == expected
 
 
 def test_one_given_for_a_confined_call_serves_no_other(work):

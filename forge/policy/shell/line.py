@@ -36,6 +36,7 @@ _STATEMENTS = {
     *("list", "pipeline", "redirected_statement", "negated_command", "test_command", "function_definition"),
 }
 _RESERVED = {*"if then elif else fi for select while until do done case esac function { } ! [[ ]]".split()}  # noqa: SIM905
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _MOVES = re.compile(r"\b(cd|pushd|popd)\b")
 _INDIRECT = re.compile(r"\(\s*\)|\b(function|eval|source|trap)\b|(?:\A|[;&|\n])[ \t]*\.\s")
 _REDEFINES_CAT = re.compile(r"\bcat\s*\(\s*\)\s*[{(]|\bfunction\s+cat\b")
@@ -80,7 +81,10 @@ class _Line:
             self.doubt("it cannot be parsed", True)
         if any(name in self.reader.assigned or _SET_BY_BASH.fullmatch(name) for name in self.reader.evaluated):
             self.doubt("arithmetic on a variable that holds text can run any command", False)
+        pipe = _PIPE.search(self._text)
         for step in self.steps:
+            follows_pipe = pipe and (self._is_indirect or not 0 <= self._text.rfind(step.shown) < pipe.start())
+            step.may_be_fed = bool(follows_pipe) or "<" in self._text or ">(" in self._text
             step.altered = step.altered or self.altered
             step.in_plain_line = not self.reader.substitutes
             step.touches += [each for touch in step.touches for each in self._reopened(touch)]

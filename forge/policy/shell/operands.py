@@ -65,7 +65,7 @@ def parse(program: Program, words: Sequence[Word], *, leading: bool = False) -> 
             if leading:
                 break
             continue
-        for name, attached in _options_in(word.text, valued, program.long_flags):
+        for name, attached in _options_in(word.text, valued, program):
             value = None if attached is None else word._replace(text=attached)
             if value is None and index < len(words) and (name in valued or not words[index].text.startswith("-")):
                 value = words[index]
@@ -83,14 +83,15 @@ def _in_full(name: str, valued: frozenset[str]) -> str:
     return fitting[0] if len(fitting) == 1 else name
 
 
-def _options_in(text: str, valued: frozenset[str], long_flags: bool) -> Iterator[tuple[str, str | None]]:
+def _options_in(text: str, valued: frozenset[str], program: Program) -> Iterator[tuple[str, str | None]]:
+    long_flags = program.long_flags
     if text.startswith("--") or long_flags:
         name, equals, value = text.partition("=")
         yield "-" + name.lstrip("-") if long_flags else _in_full(name, valued), value if equals else None
         return
     for index, letter in enumerate(text[1:17], 2):
         yield f"-{letter}", text[index:] or None
-        if f"-{letter}" in valued or not text[index : index + 1].isalnum():
+        if f"-{letter}" in valued or f"-{letter}" in _split(program.attached) or not text[index : index + 1].isalnum():
             return
 
 

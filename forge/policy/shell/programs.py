@@ -35,6 +35,8 @@ class Program(NamedTuple):
     """Options that narrow the descent to names that match a glob."""
     spellings: str = ""
     """The names of one flag, joined by commas. A flag that stands for others has them after `=`."""
+    attached: str = ""
+    """Short options whose value is optional, and so is the rest of their word."""
     long_flags: bool = False
     """`-name` is one flag, and not four."""
     hosts: Literal["", "all", "first", "remote"] = ""
@@ -140,6 +142,7 @@ PROGRAMS: dict[str, Program] = {
     "git check-ignore": Program("text"),
     "git commit": _GIT_MESSAGE._replace(
         text=f"{_GIT_MESSAGE.text} -C -c --fixup --squash",
+        attached="-u -S",
         spellings="-n,--no-verify -a,--all -m,--message -F,--file -s,--signoff -S,--gpg-sign --amend",
     ),
     "git tag": _GIT_MESSAGE._replace(spellings=f"{_FORCE} -d,--delete -a,--annotate -m,--message"),
@@ -258,6 +261,7 @@ PROGRAMS: dict[str, Program] = {
     "yq": Program("pattern", in_place="-i --inplace"),
     **dict.fromkeys(("python", "python3"), _INTERPRETER._replace(valued="-c -m -W -X")),
     **dict.fromkeys(("node", "deno", "ruby", "php", "lua", "tsx", "Rscript", "osascript", "source", "."), _INTERPRETER),
+    **dict.fromkeys(("su", "fish", "pwsh", "nu", "psql", "mysql", "sqlite3", "mongosh", "redis-cli"), _INTERPRETER),
     "tar": Program(
         text="--exclude --transform --strip-components --owner --group --mode --mtime --format -H -b",
         valued="-f --file -C --directory -T --files-from -X --exclude-from -I --use-compress-program --to-command "
@@ -268,7 +272,9 @@ PROGRAMS: dict[str, Program] = {
     "unzip": Program(harmless=True, text="-x -P", valued="-d"),
     "curl": _CLIENT._replace(
         text="-X --request -A --user-agent -e --referer -u --user -m --max-time --connect-timeout --retry -r --range "
-        "--data-raw --form-string --max-redirs --retry-delay --limit-rate --noproxy -U --proxy-user",
+        "--data-raw --form-string --max-redirs --retry-delay --limit-rate --noproxy -U --proxy-user "
+        "--proto --proto-redir --proto-default --max-filesize --oauth2-bearer --retry-max-time -C --continue-at "
+        "-y --speed-time -Y --speed-limit -z --time-cond --tls-max --ciphers --keepalive-time --aws-sigv4 --rate",
         valued="-d --data --data-binary --data-ascii --data-urlencode --json -F --form -T --upload-file -H --header "
         "-b --cookie -K --config -w --write-out -E --cert --key --cacert --netrc-file --url -x --proxy --resolve "
         "--connect-to --unix-socket --url-query --variable",

@@ -69,6 +69,8 @@ class Step:
     """Some of `written` are left out of `words`, being unknown text."""
     in_plain_line: bool = False
     """Its line substitutes nothing."""
+    may_be_fed: bool = False
+    """Its line may give it something on standard input."""
     is_behind_runner: bool = False
     """Only deny and ask rules look at it."""
     texts: list[str] = field(default_factory=list)
