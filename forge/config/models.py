@@ -11,6 +11,7 @@ Mode = Literal["replace", "append", "prepend"]
 ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 SandboxMode = Literal["required", "auto", "off"]
 Names = tuple[str, ...]
+ToolArguments = dict[str, dict[str, Literal["shell", "read", "write", "url", "patch"]]]
 
 THINKING_LEVELS: Names = get_args(ThinkingLevel)
 PRESET_VERSION = 2
@@ -218,6 +219,7 @@ class Preset(Resource):
     regex: Regex = key("Rewrites of text.", factory=Regex)
     rules: tuple[Rule, ...] = key("Limits on commands, paths and arguments.", default=())
     wrappers: Names = key("Programs that only run the rest of their line.", default=())
+    tool_arguments: ToolArguments = key("By tool pattern, what other tools' arguments are.", factory=dict)
     other_commands: Verdict | None = key("Default: ask if a rule allows a command, else allow.", default=None)
     sandbox: Sandbox = key("Has the kernel hold shell commands to the rules. Default: off.", factory=Sandbox)
     codemode: Codemode = key("Limits on scripts.", factory=Codemode)
@@ -256,4 +258,5 @@ class Policy(Node):
     tools: PolicyTools = key("Standing limits on tools.", factory=PolicyTools)
     rules: tuple[Rule, ...] = key("Standing deny and ask rules.", default=())
     wrappers: Names = key("Programs that must not hide a command from deny and ask rules.", default=())
+    tool_arguments: ToolArguments = key("By tool pattern, what other tools' arguments are.", factory=dict)
     sandbox: Sandbox = key("A mode that holds under every preset. Each list is a ceiling.", factory=Sandbox)

@@ -17,7 +17,7 @@ _NO_MATCHES = "No matches found"
 
 @hookimpl
 def tool_call(session: Session, call: ToolCall) -> Decision | None:
-    return decide(session.setup.rulebook, call, session.sandbox) if session.restricted else None
+    return decide(session.setup.rulebook, call, session.sandbox, session.shell) if session.restricted else None
 
 
 @hookimpl

@@ -20,6 +20,10 @@ class ToolCall:
     """The id of the call that this one is nested in."""
     raw_input: str | None = None
     """The arguments as the model streamed them, where the host does not check them itself."""
+    via: str | None = None
+    """The proxy tool through which the model reaches this one."""
+    original: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments as the model sent them, where an extension shows others. Either may run."""
 
 
 class Opening(NamedTuple):
@@ -42,6 +46,10 @@ class Placement(NamedTuple):
     """Replaces the path or the command of a call that runs outside and names the private /tmp."""
     unseen: bool = False
     """It leaves the sandbox as a line that could run with nobody asked."""
+    argument: str = ""
+    """The argument of another extension's tool that holds the line."""
+    folder: str = ""
+    """Where that line starts."""
 
 
 @dataclass(frozen=True)

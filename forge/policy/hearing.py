@@ -35,6 +35,19 @@ class Fallback(NamedTuple):
     origin: Origin | None
 
 
+class Shell(NamedTuple):
+    """What runs a line. As it stands, bash in the working folder."""
+
+    path: str = ""
+    prefix: str = ""
+    folder: str = ""
+    is_foreign: bool = False
+    """Another extension starts it, so Forge cannot lead it out of the sandbox."""
+
+
+STOCK_SHELL = Shell()
+
+
 class Hearing(NamedTuple):
     rulebook: Rulebook
     call: ToolCall
@@ -42,6 +55,7 @@ class Hearing(NamedTuple):
     bounds: "Bounds | None"
     live: bool
     confined: bool = True
+    shell: Shell = STOCK_SHELL
 
     @classmethod
     def of(cls, rulebook: Rulebook, call: ToolCall, sandbox: Standing) -> "Hearing":
@@ -95,7 +109,9 @@ class Hearing(NamedTuple):
                 for host in sorted(hosts)
                 if host != UNKNOWN and matcher.covers_host(host)
             )
-            if UNKNOWN in hosts and not (self.relaxed and self.call.tool in ("bash", ESCALATION_TOOL)):
+            if UNKNOWN in hosts and not (
+                self.relaxed and (self.call.tool in ("bash", ESCALATION_TOOL) or self.shell.is_foreign)
+            ):
                 yield matcher.cause(causes.UNKNOWN_HOST, subject)
 
     def doubt(self, text: str, reason: str) -> Cause:

@@ -1,14 +1,14 @@
 """A call and a rulebook in, a decision out. Every matching rule counts, and the strictest wins."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, Placement, ToolCall, strictest
-from forge.policy.hearing import NAMES_PI_FOLDER, Hearing, weigh
+from forge.policy.hearing import NAMES_PI_FOLDER, STOCK_SHELL, Hearing, Shell, weigh
 from forge.policy.paths import PATH_MAX, pi_paths, target_of
 from forge.policy.rulebook import NO_SANDBOX, Rulebook, Standing
 from forge.policy.rules import Matcher
@@ -17,16 +17,14 @@ from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS
 _ACCESSES = {"write": ("write",), "edit": ("read", "write")}
 
 
-def decide(rulebook: Rulebook, call: ToolCall, sandbox: Standing = NO_SANDBOX) -> Decision | None:
+def decide(
+    rulebook: Rulebook, call: ToolCall, sandbox: Standing = NO_SANDBOX, shell: Shell = STOCK_SHELL
+) -> Decision | None:
     """None if no rule looked at the call."""
-    hearing = Hearing.of(rulebook, call, sandbox)
+    hearing = Hearing.of(rulebook, call, sandbox)._replace(shell=shell)
     found = [_whole_call(matcher, call) for matcher in hearing.rules.on_call]
-    if call.tool not in _READERS:
-        if hearing.rules.on_hosts:
-            from forge.policy.reach import hosts_in_arguments
-
-            found.append(weigh(hearing.on_hosts(hosts_in_arguments(call.input), hearing.rules.on_hosts, call.tool)))
-        return strictest(found)
+    if call.tool not in _READERS or call.via:
+        return strictest([*_other_tool(hearing, sandbox), *found])
     name = "path" if call.tool in FILE_TOOLS else "command"
     text = call.input.get(name, "")
     if not isinstance(text, str) or re.search("[\0\ud800-\udfff]", text):
@@ -62,6 +60,20 @@ def _whole_call(matcher: Matcher, call: ToolCall) -> Decision:
     rule = matcher.rule
     ground = causes.TOOL_RULE if rule.when is None and rule.unless is None else causes.ARGUMENT_RULE
     return weigh([matcher.cause(ground, call.tool)] if matcher.covers_input(call) else [])
+
+
+def _other_tool(hearing: Hearing, sandbox: Standing) -> Iterator[Decision]:
+    from forge.policy.foreign import decide_arguments
+
+    call = hearing.call
+    yield from decide_arguments(hearing.rulebook, call, sandbox)
+    if hearing.rules.on_hosts:
+        from forge.policy.reach import hosts_in_arguments
+
+        # A command, a path or a patch has been read as what it is.
+        known = {name for name, _ in hearing.rulebook.declarations.of(call.tool)}
+        others = {name: value for name, value in call.input.items() if name not in known}
+        yield weigh(hearing.on_hosts(hosts_in_arguments(others), hearing.rules.on_hosts, call.tool))
 
 
 def _file(hearing: Hearing, path: str) -> Decision | None:

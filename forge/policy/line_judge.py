@@ -13,6 +13,7 @@ from forge.policy.entries import ANY_RUN
 from forge.policy.hearing import NAMES_PI_FOLDER, UNMATCHED, Fallback, Hearing, weigh
 from forge.policy.rules import Matcher
 from forge.policy.shell.line import analyse
+from forge.policy.shell.setting import misreading, place_after
 from forge.policy.shell.steps import UNKNOWN, Step, TooComplex
 from forge.policy.toolset import ESCALATION_TOOL
 
@@ -27,7 +28,7 @@ def decide_line(hearing: Hearing, text: str) -> Decision:
             return line.decision(escalation)
         is_escalated = hearing.call.tool == ESCALATION_TOOL
         hosts = _hosts(hearing) or ()
-        if hosts or not (is_escalated or line.leaving()):
+        if hosts or hearing.shell.is_foreign or not (is_escalated or line.leaving()):
             return replace(line.decision(escalation), placement=Placement(True, line.openings(), hosts))
         return _unconfined(hearing, line, escalation)
     except TooComplex as limit:
@@ -79,11 +80,20 @@ def _escalation(hearing: Hearing) -> Iterator[Cause]:
             yield Cause(causes.HOST_CEILING, "deny", host, ceiling.at("network"))
 
 
+def _steps(hearing: Hearing, text: str) -> list[Step]:
+    layout, shell = hearing.rulebook.layout, hearing.shell
+    # A line that leaves the sandbox runs without the prefix.
+    prefix, home = shell.prefix if hearing.confined else "", str(layout.home)
+    place = place_after(prefix, shell.folder or str(layout.cwd), home, hearing.disk)
+    steps = analyse(text, place, home, hearing.disk, hearing.rulebook.wrappers)
+    doubt = misreading(text, shell.path, prefix)
+    return [*steps, Step(text, doubt=doubt)] if doubt else steps
+
+
 class _Line:
     def __init__(self, hearing: Hearing, text: str) -> None:
-        layout = hearing.rulebook.layout
         self.text = text
-        self.steps = analyse(text, str(layout.cwd), str(layout.home), hearing.disk, hearing.rulebook.wrappers)
+        self.steps = _steps(hearing, text)
         self._hearing = hearing
         self._fallbacks = hearing.fallbacks
         self._check = hearing.path_check(near_gate=bool(NAMES_PI_FOLDER.search(text)))

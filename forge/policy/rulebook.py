@@ -10,7 +10,7 @@ from forge.config.diagnostics import Origin
 from forge.config.document import Document
 from forge.config.layout import Layout
 from forge.config.library import PRESETS, Library
-from forge.config.models import Policy, Preset, Rule, Tools, Verdict
+from forge.config.models import Policy, Preset, Rule, ToolArguments, Tools, Verdict
 from forge.config.presets import LoadedPreset, load_preset
 from forge.policy.disk import Disk
 from forge.policy.private_tmp import IMAGINED
@@ -20,6 +20,7 @@ from forge.policy.shell.steps import Wrappers
 from forge.policy.terms import Terms
 
 if TYPE_CHECKING:
+    from forge.policy.arguments import Declarations
     from forge.policy.bounds import Bounds
 
 
@@ -86,6 +87,7 @@ class Rulebook:
     terms: Terms
     preset_set: RuleSet | None
     wrappers: Wrappers
+    tool_arguments: Sequence[ToolArguments] = ()
 
     @classmethod
     def of(
@@ -113,7 +115,8 @@ class Rulebook:
         others = (*(each.model for each in overlays), *(each.model for each in policies))
         lists = (active.model.wrappers if active else (), [name for each in others for name in each.wrappers])
         wrappers = Wrappers(*(tuple(tuple(name.split()) for name in names) for names in lists))
-        return cls(sets, protection, layout, disk, terms, sets[0] if active else None, wrappers)
+        declared = [each.model.tool_arguments for each in documents if isinstance(each.model, Preset | Policy)]
+        return cls(sets, protection, layout, disk, terms, sets[0] if active else None, wrappers, declared)
 
     @classmethod
     def read(cls, library: Library, selector: str | None, disk: Disk | None = None) -> Self:
@@ -124,6 +127,12 @@ class Rulebook:
     @cached_property
     def owners(self) -> dict[Matcher, RuleSet]:
         return {matcher: owner for owner in self.sets for matcher in owner.matchers}
+
+    @cached_property
+    def declarations(self) -> "Declarations":
+        from forge.policy.arguments import Declarations
+
+        return Declarations(self.tool_arguments, self.layout.cache)
 
     @cached_property
     def limits_paths(self) -> bool:

@@ -37,6 +37,13 @@ class Host:
     """Whether codemode scripts are known to have no model API."""
     confines_shell: bool = False
     """Whether the `bash` tool is one that runs commands as Forge says."""
+    shell_path: str = ""
+    shell_prefix: str = ""
+    """What runs before each command of the `bash` tool."""
+    child_obstacle: str = ""
+    """Why a subagent would not load Forge, if it would not."""
+    parameters: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The names of each tool's arguments. Only a check needs them."""
 
     def has(self, feature: str) -> bool:
         return self.features is None or feature in self.features

@@ -16,6 +16,7 @@ from forge.config.library import Library
 from forge.config.models import Policy, Preset, Tools
 from forge.config.presets import LoadedPreset
 from forge.policy.disk import Disk
+from forge.policy.hearing import Shell
 from forge.policy.rulebook import NO_SANDBOX, Rulebook
 from forge.policy.toolset import CONTROL_TOOL, ToolSet
 from forge.session import effects, entries
@@ -178,6 +179,10 @@ class Session:
         if self.setup.rulebook.terms.mode == "off":
             return "off"
         return "untried" if self.sandbox == NO_SANDBOX else "failed" if self.sandbox.problem else "live"
+
+    @property
+    def shell(self) -> Shell:
+        return Shell(self.host.shell_path, self.host.shell_prefix)
 
     @property
     def removals(self) -> list[str]:

@@ -298,7 +298,11 @@ class Commands:
         target = arguments.operands[0] if arguments.operands else Word(self._line.home if name == "cd" else UNKNOWN)
         if name == "popd" or target.text[:1] in ("-", "+") or arguments.has("-n"):
             return After(ANYWHERE, place)
-        arrived = self._moved(place, target, physical=bool(arguments.has("-P")))
+        physical = bool(arguments.has("-P"))
+        arrived = self._moved(place, target, physical=physical)
+        if os.environ.get("CDPATH") and not re.match(r"/|\.\.?(/|\Z)", target.text):
+            bases = frozenset(os.path.join(at, entry) for at in place for entry in os.environ["CDPATH"].split(":"))
+            arrived |= set(filter(self._line.disk.is_folder, self._moved(bases, target, physical=physical)))
         certain = (
             len(arguments.operands) < 2 and UNKNOWN not in arrived and all(map(self._line.disk.is_folder, arrived))
         )

@@ -309,10 +309,10 @@ class _Line:
         return texts[0] if len(texts) == 1 and not re.search(r"\d<", simple.shown) else None
 
 
-def analyse(text: str, cwd: str, home: str, disk: Disk, wrappers: Wrappers | None = None) -> list[Step]:
+def analyse(text: str, cwd: str | Place, home: str, disk: Disk, wrappers: Wrappers | None = None) -> list[Step]:
     """Raises `TooComplex` past a limit."""
     if len(text) > MAX_CHARACTERS:
         raise TooComplex(f"it is longer than {MAX_CHARACTERS:,} characters")
     if re.search("[\0-\3\ud800-\udfff]", text):
         raise TooComplex("it holds a character that bash would not receive as written")
-    return _Line(text, home, disk, wrappers or Wrappers()).analyse(frozenset([cwd]))
+    return _Line(text, home, disk, wrappers or Wrappers()).analyse(frozenset([cwd]) if isinstance(cwd, str) else cwd)
