@@ -33,7 +33,7 @@ _OUTCOMES = {
 def _fingerprint(call: ToolCall, decision: Decision) -> str:
     ignored = ("timeout",) if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL) else ()
     arguments = {name: value for name, value in call.input.items() if name not in ignored}
-    described = json.dumps([call.tool, arguments, decision.confined], sort_keys=True, default=repr)
+    described = json.dumps([call.tool, arguments, call.original, decision.confined], sort_keys=True, default=repr)
     return hashlib.sha256(described.encode()).hexdigest()
 
 

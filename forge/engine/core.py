@@ -11,7 +11,7 @@ from forge.config.diagnostics import ForgeError
 from forge.config.layout import Layout, find_layout
 from forge.config.models import ToolChanges
 from forge.config.presets import LoadedPreset
-from forge.engine import commands, judging, publish
+from forge.engine import commands, judging, loading, publish
 from forge.hookspecs import Hooks
 from forge.plugins import built_in_plugins, capability_tool, gate
 from forge.plugins.sandbox import Sandboxing
@@ -64,14 +64,7 @@ class Forge:
         return forge
 
     def _register(self, plugins: Iterable[object], audit: bool) -> str | None:
-        failure = None
-        try:
-            for plugin in plugins:
-                self._manager.register(plugin)
-            self._manager.load_setuptools_entrypoints("forge")
-            self._manager.check_pending()
-        except (Exception, SystemExit) as problem:
-            failure = f"A Forge plugin failed to load: {problem!r}. Mend or uninstall it, then restart Pi."
+        failure = loading.load_plugins(self._manager, plugins)
         # pluggy calls the last registered first.
         for plugin in reversed(built_in_plugins(self._sandboxing, audited=audit)):
             self._manager.register(plugin)
@@ -144,6 +137,9 @@ class Forge:
     def judge(self, call: ToolCall) -> Decision | None:
         """As `tool_call`, but None if no plugin had anything to say."""
         return judging.judge(self.session, call)
+
+    def calls_behind(self, call: ToolCall) -> list[ToolCall]:
+        return judging.behind(self.session, call)
 
     def gate(self, call: ToolCall, ask: Callable[[str, list[str]], str | None] | None = None) -> Decision:
         """The final allow or deny on a live call. `ask` gets a question and its answers, and picks one."""

@@ -7,7 +7,7 @@ import pluggy
 from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall, strictest
-from forge.policy.toolset import ESCALATION_TOOL
+from forge.policy.toolset import ESCALATION_TOOL, PI_TOOLS
 from forge.session.state import Session
 
 
@@ -16,8 +16,15 @@ def judge(session: Session, call: ToolCall) -> Decision | None:
         return Decision.of(Cause(causes.TOOL, "deny", call.tool, detail=session.problem))
     # Not through pluggy's own call, in which a wrapper could overrule the other plugins.
     plugins = reversed(session.hooks.tool_call.get_hookimpls())
-    answers = [_answer(session, plugin, each) for plugin in plugins for each in _readings(plugin, call)]
+    calls = [call, *behind(session, call)]
+    answers = [_answer(session, plugin, each) for plugin in plugins for one in calls for each in _readings(plugin, one)]
     return strictest(answer for answer in answers if answer is not None)
+
+
+def behind(session: Session, call: ToolCall) -> list[ToolCall]:
+    """The calls that a proxy tool would make."""
+    is_plain = call.via or call.tool in PI_TOOLS or not session.restricted
+    return [] if is_plain else session.setup.rulebook.declarations.behind(call)
 
 
 def _is_built_in(plugin: pluggy.HookImpl) -> bool:

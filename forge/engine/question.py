@@ -58,6 +58,9 @@ def _body(call: ToolCall) -> Iterator[Line]:
 def question(call: ToolCall, causes: Sequence[Cause], options: Sequence[str], offer: Sequence[Approval]) -> Question:
     reasons = dict.fromkeys(one_line(cause.sentence, 1000) for cause in causes)
     lines = [*(Line(f"Asked because {reason}", "cause") for reason in reasons), *_body(call)]
+    if (sent := {**call.input, **call.original}) != call.input:
+        warning = "Another extension changed this call. It may also run as the model sent it:"
+        lines += [Line(warning, "cause"), *_body(ToolCall(call.tool, sent))]
     if offer:
         lines.append(Line(f"Always would cover {', '.join(each.scope for each in offer)}.", "muted"))
     return Question(f"Forge: allow {one_line(call.tool)}?", lines, options)

@@ -101,7 +101,9 @@ def find_node() -> Path:
     return conda_program("nodejs", "node", "24.*")
 
 
-def npm_install(name: str, packages: Mapping[str, str], overrides: Mapping[str, str] | None = None) -> Path:
+def npm_install(
+    name: str, packages: Mapping[str, str], overrides: Mapping[str, str] | None = None, *, peers: bool = True
+) -> Path:
     """Install npm packages, running none of their scripts. Returns their node_modules folder."""
 
     def build(folder: Path) -> None:
@@ -112,7 +114,15 @@ def npm_install(name: str, packages: Mapping[str, str], overrides: Mapping[str, 
         manifest = {"private": True, "dependencies": packages, "overrides": overrides or {}}
         (folder / "package.json").write_text(json.dumps(manifest))
         done = subprocess.run(
-            ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"],
+            [
+                "npm",
+                "install",
+                "--ignore-scripts",
+                "--no-audit",
+                "--no-fund",
+                "--loglevel=error",
+                *([] if peers else ["--legacy-peer-deps"]),
+            ],
             cwd=folder,
             env=os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
             stdin=subprocess.DEVNULL,

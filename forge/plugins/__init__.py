@@ -4,6 +4,7 @@ from forge.plugins import (
     audit,
     capabilities,
     capability_tool,
+    children,
     codemode,
     compaction,
     gate,
@@ -20,6 +21,6 @@ from forge.plugins import (
 
 def built_in_plugins(sandboxing: sandbox.Sandboxing, *, audited: bool) -> list[object]:
     """In the order in which their hooks run."""
-    judging = [gate, sandboxing, rules, codemode, tool_names]
+    judging = [gate, sandboxing, rules, children, codemode, tool_names]
     prompting = [capabilities, system_prompt, shims, capability_tool, compaction.Compaction()]
     return [*judging, *prompting, preset_commands, profile_commands, status.Status(), *([audit] if audited else [])]

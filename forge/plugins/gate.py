@@ -40,7 +40,8 @@ def _remedy(session: Session, tool: str) -> str:
 @hookimpl
 def tool_call(session: Session, call: ToolCall) -> Decision | None:
     refusal = session.tools.refusal(call.tool)
-    if refusal is None:
+    # Allowing a proxy tool allows what it reaches, short of what is denied by name.
+    if refusal is None or (call.via and refusal.cause not in ("denied", "removed")):
         return None
     remedy = _remedy(session, call.tool) if refusal.cause == "off" else ""
     why = _why(session, call.tool, refusal)

@@ -116,7 +116,9 @@ class Sandboxing:
 
     @hookimpl
     def tool_call(self, session: Session, call: ToolCall) -> None:
-        if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL, *FILE_TOOLS):
+        rulebook = session.setup.rulebook
+        is_own = call.tool in (*SHELL_TOOLS, ESCALATION_TOOL, *FILE_TOOLS)
+        if is_own or (rulebook.terms.mode != "off" and rulebook.declarations.of(call.tool)):
             self.prepare(session)
         if self._sandbox and call.tool in FILE_TOOLS:
             self._sandbox.share(str(call.input.get("path")))
@@ -133,6 +135,10 @@ class Sandboxing:
         ticket, sandbox = self._tickets.get(call), self._sandbox
         if not (ticket and sandbox and ticket.rulebook is sandbox.rulebook is session.setup.rulebook):
             raise ForgeError("Forge did not run this, because its rules or its process changed meanwhile. Try again.")
+        if ticket.placement.argument:
+            sandbox.admit(_approved_hosts(session))
+            line = job._replace(command=ticket.call.input[ticket.placement.argument], cwd=ticket.placement.folder)
+            return sandbox.begin_elsewhere(ticket.call, ticket.placement, line)
         if ticket.placement.confined:
             whole = job._replace(command=f"{prefix}\n{job.command}") if prefix else job
             sandbox.admit(_approved_hosts(session))
@@ -140,7 +146,7 @@ class Sandboxing:
         del self._tickets[call]
         if job.command != ticket.call.input["command"]:
             raise ForgeError("Forge did not run this, because another extension changed it after it was judged.")
-        now = decide(ticket.rulebook, ticket.call, session.sandbox) if ticket.placement.unseen else None
+        now = decide(ticket.rulebook, ticket.call, session.sandbox, session.shell) if ticket.placement.unseen else None
         if now and (now.verdict == "deny" or now.placement != ticket.placement):
             raise ForgeError(f"Forge did not run this, because the files changed after it was judged: {now.reason}.")
         return sandbox.outside(ticket.placement, job)

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shlex
 import socket
 import subprocess
 import tempfile
@@ -41,6 +42,7 @@ class _Running(NamedTuple):
     permit: proxy.Pass
     file: str
     made: list[str]
+    keeps_files: bool = False
 
 
 def _lead_outside(port: int, client: socket.socket) -> None:
@@ -75,6 +77,7 @@ class Sandbox:
         self._watch: Watch | None = None
         self._running: dict[str, _Running] = {}
         self._unmarking: list[Launch] = []
+        self._has_strays = False
         self._numbers = itertools.count()
 
     def start(self) -> None:
@@ -162,6 +165,20 @@ class Sandbox:
             self.start()
             return self._begin(call, placement, job)
 
+    def begin_elsewhere(self, call: ToolCall, placement: Placement, job: Job) -> Launch:
+        """As `begin`, for a tool that starts the line itself, at any later time and with any variables."""
+        launch = self.begin(call, placement, job._replace(cwd=self._bounds.as_seen(os.path.abspath(job.cwd))))
+        self._has_strays = True
+        script = f"{self._running[call.id].file}.sh"
+        variables = [f"{name}={value}" for name, value in launch.env.items()]
+        line = shlex.join(["exec", "/usr/bin/env", "-i", *variables, launch.shell, "-c", launch.line])
+        with open(script, "xb") as file:
+            file.write(os.fsencode(line))
+        self._running[call.id] = self._running[call.id]._replace(keeps_files=True)
+        # The tool shows this line to people. The label must mean nothing to any shell.
+        label = " ".join(re.findall(r"[A-Za-z0-9./_-]+", job.command[:200]))
+        return Launch(f"{launch.shell} {script} {label}", {})
+
     def _begin(self, call: ToolCall, placement: Placement, job: Job) -> Launch:
         if self.engine is None:
             raise SandboxError(f"The sandbox cannot start: {self.standing.problem}. {self.standing.remedy}")
@@ -206,12 +223,13 @@ class Sandbox:
         return confinement.with_mounts(each for each in copies if confinement.mount_at(each.path).level)
 
     def end(self, call: str, output: str, *, failed: bool) -> Report:
-        job, confinement, permit, file, made = self._running.pop(call)
+        job, confinement, permit, file, made, keeps_files = self._running.pop(call)
         self._proxy.withdraw(permit)
-        for path in (file, *(mount.source for mount in confinement.mounts if mount.source.startswith(f"{file}-"))):
-            os.unlink(path)
-        placeholders.remove_untouched(made)
-        quiet = not self._running and not (self.engine and self.engine.has_processes())
+        if not keeps_files:
+            for path in (file, *(mount.source for mount in confinement.mounts if mount.source.startswith(f"{file}-"))):
+                os.unlink(path)
+            placeholders.remove_untouched(made)
+        quiet = not (self._running or self._has_strays) and not (self.engine and self.engine.has_processes())
         if not self._running:
             self._unmark()
         noticed, self.noticed = [*self.noticed, *(self._watch.check(self._survey.run()) if self._watch else ())], []

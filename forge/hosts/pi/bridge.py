@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from forge.config.layout import user_folder
 from forge.engine import UNOPPOSED, Forge
 from forge.hosts.pi import frames, wire
 from forge.policy.decision import Decision, Placement, ToolCall, strictest
-from forge.policy.toolset import FILE_TOOLS
+from forge.policy.toolset import FILE_TOOLS, PI_TOOLS
 from forge.prompt.messages import Message, Request
 from forge.session.effects import Flow
 from forge.session.host import Host
@@ -53,6 +54,7 @@ class Bridge:
     def __init__(self) -> None:
         self._outline: list[Message] = []
         self._waiting: dict[int, Flow[Any]] = {}
+        self._let_through: deque[tuple[list[ToolCall], Decision]] = deque(maxlen=256)
         self._flow_ids = itertools.count()
         self._handlers: dict[str, Callable[[Any], object]] = {
             "start": self._start,
@@ -68,6 +70,7 @@ class Bridge:
             "context": self._context,
             "context_missing": lambda _: self.forge.request_unseen(),
             "tool_call": self._tool_call,
+            "proxied_call": self._proxied_call,
             "tool_missed": self._tool_missed,
             "tool_result": self._tool_result,
             "run_control_tool": self._run_control_tool,
@@ -163,9 +166,9 @@ class Bridge:
         return {"steps": wire.write_patch(request.messages, self._outline), "takesOver": self.forge.owns_prompt}
 
     def _judge(self, frame: frames.Call) -> tuple[ToolCall, Decision | None]:
-        call, original = wire.read_call(frame), frame.get("original")
+        call = wire.read_call(frame)
         # An earlier extension can show later ones an input other than the one that will run.
-        versions = [call, replace(call, input={**call.input, **original})] if original else [call]
+        versions = [call, replace(call, input={**call.input, **call.original})] if call.original else [call]
         judged = list(filter(None, map(self.forge.judge, versions)))
         decision = strictest(judged)
         if decision and call.tool not in FILE_TOOLS and len({each.placement for each in judged}) > 1:
@@ -186,12 +189,31 @@ class Bridge:
         call, judged = self._judge(frame)
         decision = yield from self.forge.resolve(call, judged or UNOPPOSED)
         verdict = self._verdict(call, decision, freeze=judged is not None)
+        if verdict["run"] and call.tool not in PI_TOOLS:
+            self._let_through.append(([call, *self.forge.calls_behind(call)], decision))
         if call.tool in FILE_TOOLS:
             verdict["opensFile"] = True
             verdict["path"] = (decision.placement and decision.placement.text) or ""
+        elif decision.placement and decision.placement.argument:
+            verdict["wraps"] = decision.placement.argument
         elif decision.placement:
             verdict["placed"] = "confined" if decision.confined else "outside"
         return verdict
+
+    def _proxied_call(self, frame: frames.ProxiedCall) -> Flow[frames.Verdict]:
+        """An MCP tool is about to be called, under whatever name the model used."""
+        from forge.policy.arguments import names_of
+
+        call = replace(wire.read_call(frame), via="mcp")
+        names = dict.fromkeys([call.tool, *names_of(frame["server"], frame["name"])])
+        decision = strictest(self.forge.tool_call(replace(call, tool=name)) for name in names) or UNOPPOSED
+        for index, (readings, settled) in enumerate(self._let_through):
+            is_same = any(each.tool in names and each.input == call.input for each in readings)
+            # What was settled for the model's own call is not asked or recorded again.
+            if is_same and {cause.rule for cause in decision.causes} <= {cause.rule for cause in settled.causes}:
+                del self._let_through[index]
+                return self._verdict(call, decision if decision.verdict == "deny" else UNOPPOSED)
+        return self._verdict(call, (yield from self.forge.resolve(call, decision)))
 
     def _command_begins(self, frame: frames.CommandBegins) -> frames.Json:
         from forge.sandbox.engine import Job

@@ -53,6 +53,12 @@ class Call(Frame):
     """The arguments that the model sent, where an earlier extension shows others."""
 
 
+class ProxiedCall(Call):
+    server: str
+    name: str
+    """The tool's name on its server."""
+
+
 class Result(Call):
     text: str
 
@@ -115,6 +121,8 @@ class Verdict(TypedDict):
     freeze: bool
     placed: NotRequired[Literal["confined", "outside"]]
     """A shell call that must ask how to start."""
+    wraps: NotRequired[str]
+    """The argument of another extension's tool that must be replaced with a confined line."""
     opensFile: NotRequired[bool]
     path: NotRequired[str]
     """Where a file tool finds what it named in the private /tmp."""

@@ -31,6 +31,7 @@ def read_call(frame: Call) -> ToolCall:
         frame["call"],
         frame.get("parent"),
         frame.get("raw"),
+        original=frame.get("original") or {},
     )
 
 

@@ -10,7 +10,7 @@ import { Python } from "./process.mjs";
 /**
  * What outlives a session, and so a reload. Python alone knows what `memory` means.
  * @typedef {{memory: Record<string, unknown>, env: Record<string, string | undefined>, driver?: string,
- *   toolsBeforeReload?: string[], spare?: Python}} Shared
+ *   toolsBeforeReload?: string[], spare?: Python, main?: Bridge, owner?: string}} Shared
  */
 
 const ANSWER_SECONDS = 4;
@@ -38,12 +38,15 @@ export function forgeEntries(ctx) {
     );
 }
 
+/** @param {any} tool */
+const parametersOf = (tool) => [tool.name, Object.keys(tool.parameters?.properties ?? {})];
+
 export class Bridge {
   /** @type {Set<string>} The optional events and details that Python has asked for. */
   wants = new Set();
   /** @type {Effects} */
   effects = {};
-  /** @type {Record<string, () => unknown>} Further facts about the host, resent when they are replaced. */
+  /** @type {Record<string, (ctx: Context) => unknown>} Further facts about the host, resent when they are replaced. */
   facts = {};
   /** @type {(() => void)[]} */
   onWants = [];
@@ -51,6 +54,8 @@ export class Bridge {
   told = new Map();
   /** A person has dismissed a question. The run stops once Python has recorded that. */
   escaped = false;
+  /** It serves a subagent inside another session's process. */
+  nested = false;
   /** @type {Python | undefined} */
   #python;
   /** @type {Promise<unknown> | undefined} */
@@ -201,6 +206,7 @@ export class Bridge {
       session_id: ctx.sessionManager.getSessionId(),
       model: ctx.model ? `${ctx.model.provider}/${ctx.model.id}` : "",
       thinking: this.pi.getThinkingLevel(),
+      parameters: this.shared.driver === "rehearsal" ? Object.fromEntries(this.pi.getAllTools().map(parametersOf)) : {},
       system_updates: /** @type {any} */ (ctx.model?.compat)?.supportsMidConvoSystemMessages === true,
     };
     /** @type {Record<string, unknown>} */
@@ -211,7 +217,10 @@ export class Bridge {
       this.told.set(name, mark);
     };
     for (const [name, value] of Object.entries(current)) note(name, value, JSON.stringify(value));
-    for (const [name, read] of Object.entries(this.facts)) note(name, read(), read());
+    for (const [name, read] of Object.entries(this.facts)) {
+      const value = read(ctx);
+      note(name, value, value);
+    }
     return changed;
   }
 }

@@ -1,6 +1,8 @@
 // Tool calls and their results. Only an explicit allow runs a tool.
+import { isDeepStrictEqual } from "node:util";
 import { complain, messageOf } from "./effects.mjs";
 import { edited, outline, textOf } from "./outline.mjs";
+import { gateProxiedCalls } from "./proxied.mjs";
 
 /** @typedef {import("./bridge.mjs").Context} Context */
 
@@ -11,10 +13,13 @@ function freeze(value) {
   if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(freeze);
 }
 
-/** The text arguments that the model sent and that `input` no longer shows. @param {any} sent @param {any} input */
-function replacedArguments(sent, input) {
-  const replaced = Object.entries(sent ?? {}).filter(
-    ([name, value]) => typeof value === "string" && typeof input[name] === "string" && input[name] !== value,
+/** The arguments that the model sent and that `input` no longer shows. @param {string} tool @param {any} sent @param {any} input */
+function replacedArguments(tool, sent, input) {
+  // Pi itself converts types, and moves the arguments of `edit` about.
+  const replaced = Object.entries(sent ?? {}).filter(([name, value]) =>
+    name in input
+      ? typeof value === typeof input[name] && !isDeepStrictEqual(value, input[name])
+      : value !== null && tool !== "edit",
   );
   return Object.fromEntries(replaced);
 }
@@ -63,25 +68,40 @@ export function gateCalls(bridge, shell) {
   pi.on("tool_execution_start", (event) => void unjudged.set(event.toolCallId, event.args));
   pi.on("turn_start", () => (unjudged.clear(), streamed.clear(), moved.clear()));
 
-  pi.on("tool_call", async ({ toolCallId: call, toolName: tool, parentToolCallId: parent, input }, ctx) => {
-    const original = replacedArguments(unjudged.get(call), input);
-    unjudged.delete(call);
-    const fields = { call, tool, parent, input, original, raw: streamed.get(call) };
-    const judged = queue.then(() => bridge.send(ctx, "tool_call", fields));
+  /** @param {Context} ctx @param {string} type @param {{call: string, tool: string}} fields */
+  async function judge(ctx, type, fields) {
+    const judged = queue.then(() => {
+      if (fields.tool.startsWith("bash") && bridge.wants.has("restricted")) shell.settingsOf(ctx);
+      return bridge.send(ctx, type, fields);
+    });
     queue = judged.catch(() => {});
     const answer = await endOnAbort(judged, ctx.signal, () => bridge.discard()).catch((error) => ({
       verdict: "deny",
-      reason: `Forge blocked ${tool} because it could not decide. ${messageOf(error)}`,
+      reason: `Forge blocked ${fields.tool} because it could not decide. ${messageOf(error)}`,
     }));
-    report(ctx, call, tool, answer);
+    report(ctx, fields.call, fields.tool, answer);
     if (bridge.escaped) ctx.abort();
     bridge.escaped = false;
+    return answer;
+  }
+  gateProxiedCalls(bridge, judge);
+
+  pi.on("tool_call", async ({ toolCallId: call, toolName: tool, parentToolCallId: parent, input }, ctx) => {
+    const original = { ...(shell.seesCopies && input), ...replacedArguments(tool, unjudged.get(call), input) };
+    unjudged.delete(call);
+    const fields = { call, tool, parent, input, original, raw: streamed.get(call) };
+    const answer = await judge(ctx, "tool_call", fields);
     if (answer?.run !== true) return { block: true, reason: answer.reason };
     shell.placed.set(call, answer.placed ?? null);
     if (answer.opensFile || answer.placed === "outside") shell.runsBeforeCommands(call);
     if (answer.path) {
       moved.set(call, { named: /** @type {any} */ (input).path ?? ".", real: answer.path });
       Object.assign(input, { path: answer.path });
+    }
+    try {
+      if (answer.wraps) await shell.wrap(ctx, call, input, answer.wraps);
+    } catch (error) {
+      return { block: true, reason: `Forge blocked ${tool} because it could not confine it. ${messageOf(error)}` };
     }
     if (answer.freeze) freeze(input);
   });

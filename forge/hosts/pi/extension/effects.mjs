@@ -39,7 +39,7 @@ export function registerInactive(pi, definition) {
 
 /** @param {import("./bridge.mjs").Bridge} bridge @returns {import("./bridge.mjs").Effects} */
 export function sessionEffects(bridge) {
-  const { pi, shared } = bridge;
+  const { pi } = bridge;
   return {
     register_tool({ definition }) {
       if (pi.getAllTools().some((tool) => tool.name === definition.name)) return;
@@ -53,9 +53,10 @@ export function sessionEffects(bridge) {
     notify: ({ text, level }, ctx) => notify(ctx, text, level),
     status: ({ text }, ctx) => ctx.ui.setStatus("forge", text ?? undefined),
     store: ({ type, data }) => pi.appendEntry(type, data),
-    remember: ({ name, value }) => (shared.memory[name] = value),
+    remember: ({ name, value }) => (bridge.shared.memory[name] = value),
     set_tools: ({ names }) => pi.setActiveTools(names),
     export({ variables }) {
+      if (bridge.nested) return;
       for (const [name, value] of Object.entries(variables)) {
         if (value === null) delete process.env[name];
         else process.env[name] = value;

@@ -1,6 +1,7 @@
 // Wires Pi's events to Forge's Python process. This side holds no policy, and fails closed.
 import { Bridge, forgeEntries } from "./bridge.mjs";
 import { gateCalls } from "./calls.mjs";
+import { followChildren, freshState } from "./children.mjs";
 import { complain, sessionEffects } from "./effects.mjs";
 import { Requests } from "./requests.mjs";
 import { limitScripts } from "./scripts.mjs";
@@ -17,28 +18,35 @@ const COMMANDS = {
 /**
  * @param {import("./bridge.mjs").API} pi
  * @param {import("./bridge.mjs").Host} host
- * @param {{python: string}} settings
+ * @param {{python: string, loader: string}} settings
  * @param {import("./bridge.mjs").Shared} shared
  */
 export function connect(pi, host, settings, shared) {
   if (!shared.env) {
     // Read once: Forge sets these itself for child processes.
-    const { FORGE_PRESET, FORGE_ROOT, FORGE_INHERITED, FORGE_DRIVER } = process.env;
-    Object.assign(shared, { env: { FORGE_PRESET, FORGE_ROOT, FORGE_INHERITED }, driver: FORGE_DRIVER, memory: {} });
+    Object.assign(shared, freshState(), { driver: process.env.FORGE_DRIVER });
     delete process.env.FORGE_DRIVER;
   }
   const bridge = new Bridge(pi, host, settings.python, shared);
   bridge.effects = sessionEffects(bridge);
   gateCalls(bridge, new Shell(bridge));
   limitScripts(bridge);
+  const follow = followChildren(bridge, settings.loader);
   watchTurns(bridge, new Requests(bridge));
   /** @type {import("./bridge.mjs").Context | undefined} */
   let current;
 
   pi.on("session_start", async ({ reason }, ctx) => {
     current = ctx;
-    if (shared.toolsBeforeReload) pi.setActiveTools([...shared.toolsBeforeReload, ...pi.getActiveTools()]);
-    delete shared.toolsBeforeReload;
+    if (!bridge.nested && (shared.main ??= bridge) !== bridge) {
+      bridge.nested = true;
+      bridge.shared = { ...freshState(), spare: shared.spare };
+      delete shared.spare;
+    }
+    const { toolsBeforeReload } = bridge.shared;
+    if (toolsBeforeReload) pi.setActiveTools([...toolsBeforeReload, ...pi.getActiveTools()]);
+    delete bridge.shared.toolsBeforeReload;
+    follow(ctx.sessionManager.getSessionId());
     try {
       await bridge.start(ctx, reason);
       await bridge.send(ctx, "prepare");
@@ -54,13 +62,17 @@ export function connect(pi, host, settings, shared) {
     });
   });
   pi.on("session_shutdown", async ({ reason }, ctx) => {
+    if (shared.main === bridge) delete shared.main;
+    // The loader has just given up its claim, which is the parent's.
+    else if (shared.main) shared.owner = settings.loader;
+    follow();
     const needless = !bridge.alive || (reason === "quit" && !bridge.wants.has("sandbox"));
     const guarded = needless || (await bridge.send(ctx, "shutdown", { reason }).catch(() => true));
-    if (reason !== "reload") delete shared.memory.sandbox;
+    if (reason !== "reload") delete bridge.shared.memory.sandbox;
     bridge.close();
     // If the reload fails Pi carries on without this extension, so it must find no tools.
     if (reason === "reload" && guarded) {
-      shared.toolsBeforeReload = pi.getActiveTools();
+      bridge.shared.toolsBeforeReload = pi.getActiveTools();
       pi.setActiveTools([]);
     }
   });

@@ -1,5 +1,6 @@
 // Puts a copy of Pi's own bash tool in its place, on request. The copy starts each command as Python says.
-import { messageOf, registerInactive, settingsOf } from "./effects.mjs";
+import { complain, messageOf, registerInactive, settingsOf } from "./effects.mjs";
+import { textOf } from "./outline.mjs";
 
 /** @typedef {import("./bridge.mjs").Context} Context */
 /** @typedef {import("@earendil-works/pi-coding-agent").BashOperations} Operations */
@@ -16,6 +17,12 @@ export class Shell {
   /** @type {{commandPrefix?: string, shellPath?: string} | undefined} */
   #settings;
 
+  #path = "";
+  /** @type {Map<string, {name: string, line: string}>} Other tools' calls whose line Forge has replaced. */
+  #wrapped = new Map();
+  /** An earlier extension hands later ones a copy of the input, so replacing a line there does nothing. */
+  seesCopies = false;
+
   /** @param {import("./bridge.mjs").Bridge} bridge */
   constructor(bridge) {
     const { pi, host } = (this.bridge = bridge);
@@ -27,12 +34,26 @@ export class Shell {
       if (source()?.source !== "builtin") this.#copy = source()?.path;
     });
     bridge.facts.confines_shell = () => this.#copy !== undefined && source()?.path === this.#copy;
+    // Reading Pi's settings takes time, which a session without a shell call need not spend.
+    bridge.facts.shell_prefix = () => this.#settings?.commandPrefix ?? "";
+    bridge.facts.shell_path = () => this.#path;
     bridge.effects.register_escalation = ({ definition }) => {
       if (pi.getAllTools().some((tool) => tool.name === definition.name)) return;
       const { renderCall, renderResult, execute } = copy();
       registerInactive(pi, { ...definition, renderCall, renderResult, execute });
     };
-    pi.on("tool_execution_end", ({ toolCallId }) => {
+    pi.on("tool_result", async (event, ctx) => {
+      const wrapped = this.#wrapped.get(event.toolCallId);
+      if (!wrapped) return;
+      if (event.input[wrapped.name] !== wrapped.line) {
+        this.seesCopies = true;
+        complain(ctx, `Another extension kept Forge from confining ${event.toolName}. Its calls now count as unconfined.`);
+      }
+      const note = await this.#release(ctx, event.toolCallId, textOf(event), event.isError);
+      if (note) return { content: [...event.content, { type: /** @type {const} */ ("text"), text: `[${note}]` }] };
+    });
+    pi.on("tool_execution_end", async ({ toolCallId }, ctx) => {
+      await this.#release(ctx, toolCallId, "", false);
       this.placed.delete(toolCallId);
       this.#unconfined.get(toolCallId)?.finish();
       this.#unconfined.delete(toolCallId);
@@ -40,11 +61,28 @@ export class Shell {
     pi.on("turn_start", () => this.#unconfined.clear());
   }
 
+  /** Gives another extension's tool a line that runs its own in the sandbox.
+   * @param {Context} ctx @param {string} call @param {any} input @param {string} name */
+  async wrap(ctx, call, input, name) {
+    const start = { call, command: "", cwd: ctx.cwd, env: process.env, shell: this.bridge.host.getShellConfig().shell };
+    const { line } = await this.bridge.send(ctx, "command_begins", start);
+    this.#wrapped.set(call, { name, line });
+    input[name] = line;
+  }
+
+  /** @param {Context} ctx @param {string} call @param {string} output @param {boolean} failed */
+  async #release(ctx, call, output, failed) {
+    if (!this.#wrapped.delete(call)) return;
+    return this.bridge.send(ctx, "command_ends", { call, output: output.slice(-OUTPUT_TAIL), failed }).catch(messageOf);
+  }
+
   /** Read once a session, as Pi does. @param {Context} ctx */
-  #settingsOf(ctx) {
+  settingsOf(ctx) {
     if (!this.#settings) {
       const settings = settingsOf(this.bridge.host, ctx);
-      this.#settings = { commandPrefix: settings.getShellCommandPrefix(), shellPath: settings.getShellPath() };
+      const shellPath = settings.getShellPath();
+      this.#path = this.bridge.host.getShellConfig(shellPath).shell;
+      this.#settings = { commandPrefix: settings.getShellCommandPrefix(), shellPath };
     }
     return this.#settings;
   }
@@ -60,7 +98,7 @@ export class Shell {
   /** @param {string} call @param {any} input @param {AbortSignal | undefined} signal @param {any} update @param {Context} ctx */
   #execute = async (call, input, signal, update, ctx) => {
     const { host, wants } = this.bridge;
-    const { commandPrefix, shellPath } = this.#settingsOf(ctx);
+    const { commandPrefix, shellPath } = this.settingsOf(ctx);
     const placed = this.placed.has(call) ? this.placed.get(call) : wants.has("sandbox") && "confined";
     const start = { call, prefix: commandPrefix, shell: host.getShellConfig(shellPath).shell };
     const options = placed ? { operations: this.#operations(ctx, start, placed) } : { commandPrefix, shellPath };
