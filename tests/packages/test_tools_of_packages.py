@@ -1,0 +1,119 @@
+"""The tools of pi-mcp-adapter, pi-processes and pi-web-access, with no `toolArguments`."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from sandboxed import SECRET, unseen
+from support import eventually, extension
+
+from forge.engine import ONCE
+from forge.testing import mcp_server
+from forge.testing.model import call
+
+
+@pytest.fixture
+def adapter(with_package):
+    box = with_package("pi-mcp-adapter")
+    servers = json.loads(mcp_server.config(lifecycle="eager"))["mcpServers"]
+    box.write(box.agent / "mcp.json", json.dumps({"mcpServers": {"files": servers["demo-server"]}}))
+    return box
+
+
+def ways_to_call(name, **arguments):
+    return [
+        call("mcp", tool=f"files_{name}", args=json.dumps(arguments)),
+        call("mcp", server="files", tool=name, args=arguments),
+        call("mcp__files", tool=name, args=arguments),
+        call("mcpScript", code=f"await tools.call('files_{name}', {json.dumps(arguments)})"),
+    ]
+
+
+def connect(box):
+    eventually(lambda: "files_ping" in box.run(call("mcp", server="files"))[0])
+
+
+def ran(box):
+    found = list(box.project.glob("ran-*"))
+    for path in found:
+        path.unlink()
+    return [path.name for path in found]
+
+
+def test_a_proxied_call_is_judged_under_its_real_name(adapter):
+    rules = (
+        "tools: {deny: [files_drop]}\ntoolArguments: {'files_p*': {note: read}}\nrules: [{verdict: deny, paths: [a]}]"
+    )
+    with adapter.open(rules):
+        connect(adapter)
+        adapter.run(*ways_to_call("drop"), *ways_to_call("ping", note="a"))
+        assert ran(adapter) == []
+        for way in ways_to_call("ping", note="b"):
+            assert (adapter.run(way), ran(adapter))[1] == ["ran-ping"]
+
+
+def test_a_proxied_call_is_asked_about_once(adapter):
+    with adapter.open("rules: [{verdict: ask, tools: [files_drop]}]", [ONCE] * 4):
+        connect(adapter)
+        for count, way in enumerate(ways_to_call("drop"), 1):
+            adapter.run(way)
+            assert (ran(adapter), len(adapter.questions)) == (["ran-drop"], count)
+        adapter.run(*ways_to_call("drop"))
+    assert ran(adapter) == []
+
+
+def start(line, **more):
+    return call("process", action="start", name="job", command=line, **more)
+
+
+def test_a_process_is_held_to_the_rules_from_its_own_folder(with_package):
+    box = with_package("@aliou/pi-processes")
+    box.write("locked/keep", "")
+    with box.open("rules: [{verdict: deny, commands: [mkdir]}, {verdict: deny, paths: [locked/]}]"):
+        denied = box.run(start("mkdir a"), start("touch a", cwd="locked"), start("touch .pi/forge/a"))
+        box.run(start("touch allowed"))
+        eventually((box.project / "allowed").exists)
+    assert [text.startswith("Forge blocked") for text in denied] == [True] * 3
+    assert list(box.project.rglob("a")) == []
+
+
+def test_a_process_is_confined(with_package):
+    box = with_package("@aliou/pi-processes")
+    box.write("sub/.env", SECRET)
+    with box.open():
+        box.run(start(unseen("sleep 0.5; cat .env > copy; touch ~/outside; touch done"), cwd="sub"))
+        eventually((box.project / "sub/done").exists)
+    assert (box.questions, (box.project / "sub/copy").read_text(), (box.home / "outside").exists()) == ([], "", False)
+
+
+def test_once_an_extension_has_kept_a_line_unconfined_no_other_is_trusted(with_package):
+    box = with_package("@aliou/pi-processes")
+    extension(box, 'export default (pi) => pi.on("tool_call", (e) => { e.input = { ...e.input }; });', "a")
+    with box.open():
+        box.run(start("true"), start(unseen("touch ~/outside")))
+    assert (len(box.questions), (box.home / "outside").exists()) == (1, False)
+
+
+def test_a_fetch_is_held_to_domain_and_path_rules(with_package):
+    box, asked = with_package("pi-web-access"), []
+
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_response(200)
+            self.send_header("Content-Type", "text/plain")
+            self.end_headers()
+            self.wfile.write(b"The page's text.")
+
+    settings = {"fetchRouting": {"providers": ["http"]}, "ssrf": {"allowRanges": ["127.0.0.1/32"]}}
+    box.write(box.agent / "web-search.json", json.dumps(settings))
+    rules = "rules: [{verdict: deny, domains: ['*'], except: [127.0.0.1]}, {verdict: deny, paths: [a.mp4]}]"
+    with HTTPServer(("127.0.0.1", 0), Page) as server, box.open(rules):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        good, bad = (f"http://{host}:{server.server_port}/{host}" for host in ("127.0.0.1", "localhost"))
+        ways = ({"url": bad}, {"url": good, "urls": [bad]}, {"url": good, "proxy": bad}, {"url": "./a.mp4"})
+        *denied, page = box.run(*(call("fetch_content", **each) for each in (*ways, {"url": good})))
+        server.shutdown()
+    assert [text.startswith("Forge blocked") for text in denied] == [True] * 4
+    assert ("The page's text." in page, set(asked)) == (True, {"/127.0.0.1"})
