@@ -72,6 +72,7 @@ def test_a_declared_argument_meets_the_rules(work, tool, arguments, expected):
     work.write("locked/keep", "")
     forge = work.open(RULES + DECLARED)
     forge.assume_tools({tool: ToolInfo(tool)}, [tool])
+    forge.sync()
     assert forge.tool_call(ToolCall(tool, arguments)).verdict == expected
 
 
