@@ -52,9 +52,11 @@ def _write_junit(path: Path, results: list[Result]) -> None:
     for preset in dict.fromkeys(result.preset for result in results):
         own = [result for result in results if result.preset == preset]
         failures = sum(not result.passed for result in own)
-        suite = ElementTree.SubElement(root, "testsuite", name=preset, tests=str(len(own)), failures=str(failures))
+        # What XML forbids cannot even be escaped, and is all among what this spells out.
+        shown = printable(preset)
+        suite = ElementTree.SubElement(root, "testsuite", name=shown, tests=str(len(own)), failures=str(failures))
         for result in own:
-            case = ElementTree.SubElement(suite, "testcase", classname=preset, name=printable(result.name))
+            case = ElementTree.SubElement(suite, "testcase", classname=shown, name=printable(result.name))
             if not result.passed:
                 failure = ElementTree.SubElement(
                     case, "failure", message=f"expected {result.expect}, got {result.verdict}"

@@ -5,6 +5,11 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# These count as printable, and show nothing. One U+FE0F after a symbol only makes it an emoji.
+_BLANK = (
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0\ufffc\U0001d159\U000e0100-\U000e01ef]"
+    "|(?<![\u2100-\u27ff\u2900-\u2bff\U0001f000-\U0001faff])\ufe0f"
+)
 
 
 class Origin(NamedTuple):
@@ -69,9 +74,21 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Known: {', '.join(known)}." if known else "There are none."
 
 
+def _spelt_out(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
+def terminal_safe(text: str) -> str:
+    """Spell out only what could drive a terminal or reorder it. For prose, which needs its joiners and wide spaces."""
+    return _CONTROL.sub(_spelt_out, text)
+
+
 def printable(text: str) -> str:
-    """Spell out the characters that could drive a terminal or reorder what it shows."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """Spell out every character that could drive a terminal, or that a reader would miss or take for a space."""
+    if text.isascii():
+        return terminal_safe(text)
+    unseen = {ord(each): ascii(each)[1:-1] for each in set(text) if not each.isprintable() and each not in "\t\n"}
+    return re.sub(_BLANK, _spelt_out, text.translate(unseen))
 
 
 def one_line(text: str, limit: int = 120) -> str:
