@@ -77,18 +77,22 @@ def diff(old: Version, new: Version, as_json: AsJson = False) -> None:
     """Show what changes between two versions, and what Forge does about it."""
     matrix = load_matrix()
     before, after = (matrix.features_of(exact_version(version)) for version in (old, new))
-    cautions = list(filter(None, map(matrix.caution, (old, new))))
+    versions = list(dict.fromkeys((old, new)))
+    unmeasured = list(filter(matrix.unmeasured, versions))
+    cautions = list(filter(None, (*map(matrix.caution, versions), *map(matrix.unmeasured, versions))))
     changes = [
         {"feature": name, "gained": name in after, "summary": feature.summary, "forge": feature.forge}
         for name, feature in matrix.features.items()
         if (name in before) != (name in after)
     ]
     if as_json:
-        say_json({"from": old, "to": new, "changes": changes, "warnings": cautions})
+        say_json({"from": old, "to": new, "changes": changes, "warnings": cautions, "unmeasured": unmeasured})
         return
     for caution in cautions:
         say_marked("warning", caution)
     for change in changes:
         say(f"{'Now' if change['gained'] else 'No longer'}: {change['summary']}.\n    {change['forge']}")
-    if not changes:
+    if unmeasured:
+        say(f"What {'else ' * bool(changes)}differs between {old} and {new} is not known.")
+    elif not changes:
         say(f"Nothing that Forge measures differs between {old} and {new}.")

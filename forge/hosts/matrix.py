@@ -57,6 +57,12 @@ class Matrix(NamedTuple):
         )
         return self.features_of(version) - distrusted
 
+    def unmeasured(self, version: str) -> str | None:
+        """A warning if no lane has run this version, so that its features are only what the ranges suggest."""
+        if version in self.lanes:
+            return None
+        return f"Pi {version} was never measured. `forge hosts probe {version}` measures it."
+
     def caution(self, version: str) -> str | None:
         """What a user of this version must be told, if anything."""
         standing = self.standing(version)

@@ -41,3 +41,15 @@ def test_the_docs_show_the_recorded_results_of_every_lane():
     page = (ROOT / "docs/hosts.md").read_text()
     assert list(results) == list(load_matrix().lanes)
     assert with_table(page, results) == page
+
+
+@pytest.mark.parametrize(("old", "new"), [("1.10.0", "1.10.99"), ("1.10.0", "99.0.0"), ("1.4.0", "1.0.1")])
+def test_a_diff_admits_what_was_never_measured(old, new):
+    text = forge_cli("hosts", "diff", old, new).stdout
+    assert (f"Pi {new} was never measured" in text, "Nothing" in text) == (True, False)
+    report = json.loads(forge_cli("hosts", "diff", new, old, "--json").stdout)
+    assert (report["unmeasured"], "never measured" in report["warnings"][-1]) == ([new], True)
+
+
+def test_a_diff_of_measured_versions_may_find_nothing():
+    assert forge_cli("hosts", "diff", "1.9.1", "1.10.0").stdout.startswith("Nothing that Forge measures differs")
