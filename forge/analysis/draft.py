@@ -53,7 +53,7 @@ class _Draft:
             for step in steps:
                 if step.needs_allow and step.words[0].exact:
                     self.commands.add(_prefix(step))
-                for touch in step.touches:
+                for touch in (each for each in step.touches if not each.gate_only):
                     for folder in touch.place if touch.access != "read" and not STREAMS.fullmatch(touch.path) else ():
                         self._wrote(os.path.join(folder, touch.path), layout, below=touch.within is not None)
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
-from forge.policy.shell import archives, git_tree
+from forge.policy.shell import archives, git_tree, own_commands
 from forge.policy.shell.actions import Actions, Invocation, Runs
 from forge.policy.shell.awk import awk
 from forge.policy.shell.sed import sed
@@ -59,4 +59,6 @@ READERS: dict[str, Callable[[Invocation], Actions]] = {
     **dict.fromkeys(("git checkout", "git switch"), git_tree.checkout),
     **dict.fromkeys(("git restore", "git rm"), git_tree.restore),
     **dict.fromkeys(("git apply", "patch"), git_tree.apply),
+    **dict.fromkeys(own_commands.NAMES, own_commands.forge),
+    **dict.fromkeys(own_commands.PYTHONS, own_commands.python),
 }

@@ -42,7 +42,7 @@ class Touch(NamedTuple):
     skips: tuple[str, ...] = ()
     """Globs for the folders that it does not enter."""
     gate_only: bool = False
-    """It can undo or remove files, but only those that git knows of, so only the gate's own are at stake."""
+    """Only the gate's own files are at stake: it undoes what git knows of, or is one of Forge's commands."""
     by_link: bool = False
     """It only makes a link through which something else could write."""
 
