@@ -10,11 +10,14 @@ from typing import NamedTuple
 PLACEHOLDER = re.compile("\3(\\d+)\3")
 
 _OPERATOR = re.compile(r"""<<(-?)[ \t]*(?:(\\?)([\w.-]+)|'([^'\n]+)'|"([^"\\\n]+)")(?=[ \t\n;&|<>)]|\Z)""")
+_SHIFT_OR_LINE_END = re.compile(r"(?<!<)<<(?!<)|\n")
 _CAT = re.compile(r"\$\(\s*cat[ \t]+")
 _REST_OF_LINE = re.compile(r"[ \t]*\n")
 _CLOSING = re.compile(r"[ \t\n]*\)")
 _OF_INTEREST = re.compile(r"""<<<|[\\'"`$<#\n]|>\(|\(\(""")
 _OPEN_SUBSCRIPT = re.compile(r"\w\[[^\]]*\Z")
+
+Span = tuple[int, int]
 
 
 class Heredoc(NamedTuple):
@@ -46,6 +49,29 @@ def _body(text: str, index: int, operator: re.Match[str]) -> tuple[Heredoc, int]
     return None
 
 
+def _span(text: str, start: int, end: int) -> Span:
+    """Of a body, given where its closing line ends."""
+    return start, text.rfind("\n", start, end - 1) + 1 or start
+
+
+def bodies_within(text: str, index: int, spans: list[Span]) -> int | None:
+    """Takes every `<<` from `index` on for a heredoc, quoted or not. Gives the position of one that has no end."""
+    pending: list[int] = []
+    while mark := _SHIFT_OR_LINE_END.search(text, index):
+        index = mark.end()
+        if mark[0] == "<<":
+            pending.append(mark.start())
+            continue
+        for start in pending:
+            operator = _OPERATOR.match(text, start)
+            if not (read := operator and _body(text, index, operator)):
+                return start
+            spans.append(_span(text, index, read[1]))
+            index = read[1]
+        pending = []
+    return pending[0] if pending else None
+
+
 def printed_heredoc(text: str, start: int) -> tuple[Heredoc, int] | None:
     """The heredoc of a `$(cat <<E ... E)` at `start`, and where that ends. It is how models write long text."""
     opening = _CAT.match(text, start)
@@ -60,8 +86,11 @@ def printed_heredoc(text: str, start: int) -> tuple[Heredoc, int] | None:
     return None if re.search(rf"(?m)^{delimiter}.*\)", read[0].body) else (read[0], closing.end())
 
 
-def lift_heredocs(text: str, skip: Callable[[str, int], int], found: list[Heredoc]) -> str | None:
-    """Appends to `found`. `skip` gives the end of the quote or expansion at an index. None: it is unclear."""
+def lift_heredocs(
+    text: str, skip: Callable[[str, int], int], found: list[Heredoc], spans: list[Span] | None = None
+) -> str | None:
+    """Appends to `found` and `spans`. `skip` gives the end of the quote or expansion at an index. None: unclear."""
+    spans = [] if spans is None else spans
     pieces: list[str] = []
     pending: list[re.Match[str]] = []
     index = copied = escaped_until = 0
@@ -72,6 +101,7 @@ def lift_heredocs(text: str, skip: Callable[[str, int], int], found: list[Heredo
             for operator in pending:
                 if (read := _body(text, index, operator)) is None:
                     return None
+                spans.append(_span(text, index, read[1]))
                 heredoc, index = read
                 found.append(heredoc)
             pending, copied = [], index

@@ -1,0 +1,62 @@
+"""What the audit log keeps of a call: what ran and why, without credentials or a file's contents."""
+
+import re
+from typing import Any
+
+from forge.config.diagnostics import one_line
+from forge.policy.decision import Decision, ToolCall
+from forge.records.redaction import redact
+
+LEFT_OUT = "[left out]"
+
+_MAX_TEXT = 8000
+# Text is redacted before it is shortened, because half a credential is not recognised.
+_MAX_READ = 128 * 1024
+_MAX_PARTS = 50
+_WORD = re.compile(r"(?:[^\s\\]|\\(?!n))+")
+
+
+def _without_heredocs(line: str) -> tuple[str, bool]:
+    if "<<" not in line:
+        return line, True
+    from forge.policy.shell.bodies import without_bodies
+
+    return without_bodies(line, LEFT_OUT)
+
+
+def _quotation(subject: str, written: str, kept: str) -> str:
+    """A cause quotes the line unquoted and shortened, so its text ends at the first word that was taken out."""
+    subject = redact(subject[:_MAX_TEXT])
+    for found in _WORD.finditer(subject):
+        word = found[0].removesuffix("...")
+        if word in written and not re.search(rf"(?<!\w){re.escape(word)}", kept):
+            return subject[: found.start()] + LEFT_OUT
+    return subject
+
+
+def _reason(decision: Decision, written: str, kept: str) -> str:
+    if not decision.causes:
+        return decision.reason
+    cause = decision.causes[0]
+    quoted = cause._replace(subject=_quotation(cause.subject, written, kept))
+    return decision.reason.replace(cause.sentence, quoted.sentence)
+
+
+def kept_of(call: ToolCall, decision: Decision) -> dict[str, Any]:
+    """The `reason`, and whichever of `command`, `path` and `parts` apply."""
+    fields: dict[str, Any] = {"reason": decision.reason}
+    if isinstance(path := call.input.get("path"), str):
+        fields["path"] = redact(path[:_MAX_READ])[:_MAX_TEXT]
+    if not isinstance(written := call.input.get("command"), str):
+        return fields
+    written = written[:_MAX_READ]
+    line, is_clear = _without_heredocs(written)
+    kept = redact(line)
+    fields["command"] = kept[:_MAX_TEXT]
+    if kept != written or "<<" in written:
+        # What was taken out must not hide a command. But where a heredoc is unclear, its body is taken for commands.
+        found = (text.partition("\n")[0] for text, _ in decision.parts[:_MAX_PARTS])
+        parts = [redact(text) for text in found if is_clear or text in line]
+        fields["parts"] = [one_line(text, 200) for text in parts]
+        fields["reason"] = _reason(decision, written, "\n".join([kept, *parts]))
+    return fields
