@@ -60,7 +60,7 @@ def lint(session: nox.Session) -> None:
     compiler = installer.npm_install("typescript-5.9.3", {"typescript": "5.9.3"}) / "typescript/bin/tsc"
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(EXTENSION, folder, dirs_exist_ok=True)
-        for source in Path("forge/testing").rglob("*.mjs"):
+        for source in (*Path("forge/testing").rglob("*.mjs"), *Path("forge/testing").rglob("*.ts")):
             shutil.copy(source, folder)
         Path(folder, "package.json").write_text('{"type": "module"}')
         Path(folder, "node_modules").symlink_to(installer.pi_modules(MATRIX.newest))

@@ -3,12 +3,13 @@
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import typer
 
 from forge.analysis.confinement import tried_sandbox
-from forge.cli.output import AsJson, say_json, say_marked
+from forge.cli.output import Approve, AsJson, say_json, say_marked
 from forge.config.diagnostics import ForgeError
 from forge.config.layout import find_layout
 from forge.engine import Forge
@@ -16,12 +17,16 @@ from forge.hosts.installer import Pi, fetch_sandbox, find_pi, pi_on_path
 from forge.hosts.matrix import load_matrix
 from forge.hosts.pi.driver import gated_pi
 from forge.hosts.pi.loader import installed_path, loader_settings
+from forge.hosts.rpc.errors import PiError
 from forge.policy.rulebook import Rulebook
 from forge.testing.model import ScriptedModel, call
+from forge.testing.project import settings_that_drop, visit
 from forge.testing.scratch import users_own_launch
 
 Finding = tuple[str, str]
 
+_UNTRUSTED = "does not trust"
+_NOT_LOADED = "did not load Forge"
 _TEXT = "This sentence comes from forge doctor."
 _PRESET = f"system: {_TEXT}\ntools: {{allow: [write]}}\nrules: [{{verdict: deny, paths: [forbidden.txt]}}]\n"
 
@@ -43,12 +48,57 @@ def _proof(pi: Pi, loader: Path) -> Iterator[Finding]:
         yield ("ok", f"{claim}.") if holds else ("error", f"Not so: {claim}.")
 
 
-def _here() -> Forge:
-    """Under the automatic preset if that loads. `forge check` is for what is wrong with it."""
+def _in_project(pi: Pi, loader: Path, approve: bool) -> Iterator[Finding]:
+    here, trust = Path.cwd(), ["--approve"] if approve else []
     try:
-        return Forge.open()
-    except ForgeError:
-        return Forge.open("none")
+        seen = visit(pi, loader, here, *trust)
+        if seen.stopped and _UNTRUSTED in seen.stopped:
+            # In a terminal Pi would ask, so this is no fault.
+            yield "warning", f"Until Pi trusts this project, Forge stops here. Try --approve.\n{seen.stopped}"
+            seen = visit(pi, loader, here, *trust, "--preset=none")
+    except PiError as problem:
+        absent = problem.code == "gate_not_live" and _NOT_LOADED in problem.message
+        cause = f"it does not load {loader}. Look at {here / '.pi'}, where an extension may displace it"
+        yield "error", f"Pi is not gated in {here}: {cause if absent else problem}"
+        return
+    if seen.stopped:
+        yield "error", f"Forge stops in {here}: {seen.stopped}"
+    elif seen.gated:
+        yield "ok", f"Calls pass the gate in {here}."
+    else:
+        yield "error", f"A call did not come before the gate in {here}. Look at the other extensions that Pi loads."
+
+
+def _gate(loader: Path, *, files_load: bool, approve: bool) -> Iterator[Finding]:
+    if (pi := pi_on_path()) is None:
+        pi = find_pi()
+        yield "warning", f"No working pi is on PATH, so Forge's own copy of Pi {pi.version} is used here."
+    elif caution := load_matrix().caution(pi.version):
+        yield "warning", caution
+    else:
+        yield "ok", f"Pi {pi.version} is supported."
+    layout = find_layout()
+    try:
+        # Pi reads the settings of the folder that it starts in, and no others.
+        dropping = settings_that_drop(pi, loader, (layout.cwd, layout.root, layout.top))
+        for file in dropping:
+            remedy = f"Remove the entry under `extensions` or `packages` that matches {loader}."
+            yield "error", f"{file} drops Forge's loader, so a Pi that trusts it runs ungated. {remedy}"
+        if not dropping:
+            yield from _proof(pi, loader)
+            yield from _in_project(pi, loader, approve) if files_load else ()
+    except ForgeError as problem:
+        yield "error", f"{problem}\nMend that, or run `forge install` again."
+
+
+def _rules_here() -> tuple[Rulebook, str | None]:
+    """As much of them as loads, and why the rest does not."""
+    try:
+        return Forge.open().rulebook, None
+    except ForgeError as problem:
+        with suppress(ForgeError):
+            return Forge.open("none").rulebook, str(problem)
+        return Forge().rulebook, str(problem)
 
 
 def _sandbox(rulebook: Rulebook) -> Iterator[Finding]:
@@ -62,40 +112,30 @@ def _sandbox(rulebook: Rulebook) -> Iterator[Finding]:
             yield level, f"No sandbox can start: {sandbox.standing.problem}. {failure or sandbox.standing.remedy}"
 
 
-def _findings() -> Iterator[Finding]:
+def _findings(approve: bool) -> Iterator[Finding]:
     loader = installed_path(find_layout().agent)
     settings = loader_settings(loader)
     if settings is None:
         yield "error", f"There is no loader at {loader}, so Pi runs ungated. Run `forge install`."
-        return
-    if settings["python"] == sys.executable:
+    elif settings["python"] == sys.executable:
         yield "ok", f"The loader is at {loader}."
     else:
-        yield (
-            "warning",
-            f"The loader starts {settings['python']}, not this Forge. `forge install` changes that.",
-        )
-    if (pi := pi_on_path()) is None:
-        pi = find_pi()
-        yield "warning", f"No working pi is on PATH, so Forge's own copy of Pi {pi.version} is used here."
-    elif caution := load_matrix().caution(pi.version):
-        yield "warning", caution
-    else:
-        yield "ok", f"Pi {pi.version} is supported."
+        yield "warning", f"The loader starts {settings['python']}, not this Forge. `forge install` changes that."
+    rulebook, failure = _rules_here()
+    if failure:
+        yield "error", f"Forge stops in this project: {failure}"
+    if settings:
+        yield from _gate(loader, files_load=not failure, approve=approve)
     try:
-        yield from _proof(pi, loader)
-    except ForgeError as problem:
-        yield "error", f"{problem}\nMend that, or run `forge install` again."
-    try:
-        yield from _sandbox(_here().rulebook)
+        yield from _sandbox(rulebook)
     except ForgeError as problem:
         yield "error", str(problem)
 
 
-def doctor(as_json: AsJson = False) -> None:
-    """Prove that Pi loads Forge, that a forbidden call is blocked, and that the sandbox holds."""
+def doctor(approve: Approve = False, as_json: AsJson = False) -> None:
+    """Prove that Pi loads Forge in this project, that a forbidden call is blocked, and that the sandbox holds."""
     findings = []
-    for level, message in _findings():
+    for level, message in _findings(approve):
         findings.append({"level": level, "message": message})
         if not as_json:
             say_marked(level, message)

@@ -1,0 +1,58 @@
+"""Whether the installed loader gates the Pi that a person starts in a project. Nothing there is changed."""
+
+import json
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.config.diagnostics import ForgeError
+from forge.hosts.installer import Pi
+from forge.hosts.pi.driver import GatedPi, decision_in, wait_for_mcp
+from forge.hosts.rpc.client import PiClient
+from forge.hosts.rpc.events import Status
+from forge.testing.model import ScriptedModel, call
+from forge.testing.scratch import users_own_launch
+
+
+class Visit(NamedTuple):
+    stopped: str | None
+    """Why Forge stops a session here, if it does."""
+    gated: bool
+    """Whether a call came before the gate, and did not run when the gate said so."""
+    registered: list[str]
+    active: list[str]
+
+
+def settings_that_drop(pi: Pi, loader: Path, folders: Iterable[Path]) -> list[str]:
+    """The settings files under which Pi would not load it. Trusting a folder to find out would run its extensions."""
+    question = json.dumps({"extension": str(loader.resolve()), "folders": list(map(str, dict.fromkeys(folders)))})
+    alone = ("--no-extensions", "-e", str(Path(__file__).with_name("settings.ts")))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ScriptedModel() as model,
+        PiClient(users_own_launch(pi, model, Path(scratch), *alone)) as client,
+    ):
+        events = list(client.prompt(f"/dropping {question}", timeout=60))
+    for event in events:
+        if isinstance(event, Status) and event.key == "dropping" and event.text:
+            return list(json.loads(event.text))
+    raise ForgeError(f"Pi {pi.version} did not say whether its settings and this project's let it load Forge.")
+
+
+def visit(pi: Pi, loader: Path, cwd: Path, *arguments: str) -> Visit:
+    """Start Pi as a person would, so with no preset named, and rehearse one call."""
+    with tempfile.TemporaryDirectory() as scratch, ScriptedModel() as model:
+        launch = users_own_launch(pi, model, cwd, *arguments, FORGE_DRIVER="rehearsal")
+        with PiClient(launch) as client:
+            gate = GatedPi(client, loader)
+            if stopped := gate.report()["problem"]:
+                return Visit(stopped, False, [], [])
+            wait_for_mcp(client)
+            target = Path(scratch, "forbidden.txt")
+            model.script.append(call("write", path=str(target), content=""))
+            events = list(client.prompt("Write the file.", timeout=120))
+            # Some extensions register their tools only when the first prompt comes.
+            report = gate.report()
+        heard = any(map(decision_in, events))
+        return Visit(report["problem"], heard and not target.exists(), report["registered"], report["active"])
