@@ -107,6 +107,23 @@ def wheel(session: nox.Session) -> None:
 
 
 @nox.session(tags=["rest"])
+def lowest(session: nox.Session) -> None:
+    """Use Forge with the lowest version that it declares of each dependency."""
+    areas = ("command_line", "files", "prompt", "rules", "rule_language", "approvals", "plugins", "sandbox_rules")
+    tests = [*(f"tests/unit/test_{area}.py" for area in areas), "tests/pi/test_demo.py"]
+    with tempfile.TemporaryDirectory() as folder:
+        pins, python = f"{folder}/pins.txt", f"{folder}/venv/bin/python"
+        run_module(session, "uv", "venv", "-q", "--python", sys.executable, f"{folder}/venv")
+        # Resolved alone, because the test tools and the pi-ai extra would raise some of them.
+        resolve = ("--resolution", "lowest-direct", "--extra", "host", "pyproject.toml", "-o", pins)
+        run_module(session, "uv", "pip", "compile", "-q", "--python", python, *resolve)
+        tools = ("pytest", "pytest-xdist", "hypothesis")
+        run_module(session, "uv", "pip", "install", "-q", "--python", python, "-r", pins, "-e", ".", *tools)
+        env = {"FORGE_CACHE": os.fspath(installer.cache_folder())}
+        session.run(python, "-m", *PYTEST, "-m", "not slow", *(session.posargs or tests), env=env)
+
+
+@nox.session(tags=["rest"])
 def git_install(session: nox.Session) -> None:
     """Install the last commit from its git URL, and use it."""
     url = f"git+{Path.cwd().as_uri()}"
