@@ -12,6 +12,7 @@ LEFT_OUT = "[left out]"
 _MAX_TEXT = 8000
 # Text is redacted before it is shortened, because half a credential is not recognised.
 _MAX_READ = 128 * 1024
+_MAX_QUOTED = 1000
 _MAX_PARTS = 50
 _WORD = re.compile(r"(?:[^\s\\]|\\(?!n))+")
 
@@ -26,7 +27,7 @@ def _without_heredocs(line: str) -> tuple[str, bool]:
 
 def _quotation(subject: str, written: str, kept: str) -> str:
     """A cause quotes the line unquoted and shortened, so its text ends at the first word that was taken out."""
-    subject = redact(subject[:_MAX_TEXT])
+    subject = redact(subject[:_MAX_QUOTED])
     for found in _WORD.finditer(subject):
         word = found[0].removesuffix("...")
         if word in written and not re.search(rf"(?<!\w){re.escape(word)}", kept):

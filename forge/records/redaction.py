@@ -13,6 +13,8 @@ _QUOTED = r"""(?:"(?![\s;]|\$\(|\$\{?\w++\}?")(?:[^"\\]|\\.)*+"|\$?'(?![\s;])[^'
 _BARE = r"""(?:[^\s"'`\\;&|<>()]|\\.)++"""
 # A variable or a substitution holds no secret, and says what ran. A lone quote belongs to text that was cut short.
 _WORD = rf"""(?:{_QUOTED}|["']?(?![$=]){_BARE})(?:{_BARE}|"[^"\s]*+"|'[^'\s]*+')*+"""
+# To the closing quote, unless the word goes on after it.
+_HEADER = r"""[^\s'"](?:\\"|(?<==)"\w[^"\s]*+"|["']++(?=\w|\$')(?:\$')?|[^\n'"`])*+"""
 _SECRET = r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|secret|private)[_-]?key)"
 # These are too common to count within a word, or before a colon.
 _SHORT = r"(?:(?<![a-z])(?:pass|pwd|pat|auth|cookie|sig|signature|(?-i:KEY))|(?<=\w[_-])key|(?<=[?&])key)"
@@ -24,7 +26,7 @@ _TABLE = (
     (r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----", r"""(?:[^-'"]|-(?!----))++"""),
     (r"://", r"""[^\s/:'"?#]*+:(?!\d++[?#])[^\s/'"]*(?=@)"""),
     (r"https?://", r"""[^\s/:@'"?#]++(?=@)"""),
-    (r"(?:authorization|cookie):[ \t]*+", r"""[^\s'"](?:\\"|(?<==)"(?=\w)[^"\s]*+"|[^\n'"`])*+"""),
+    (r"(?:authorization|cookie):[ \t]*+", _HEADER),
     (r"\bbearer[ \t]++", r"[\w.~+/=-]{8,}+"),
     (rf"""(?:{_SECRET}|authorization|\w-key|-auth)\\?["']?:[ \t]*+(?!:|\[redacted)""", rf"{_QUOTED}|(?!\$){_BARE}"),
     (rf"(?:{_SECRET}|{_SHORT}|authorization)(?:_(?!file|path|dir)\w{{1,30}}+)?(?:\+?=| = )", _WORD),

@@ -17,6 +17,7 @@ CREDENTIALS = [
     "curl -H 'authorization: Basic FAKE=' -H 'X-Api-Key: FAKE' -H 'Cookie: a=FAKE; b=FAKE' host",
     "curl -H Authorization:Bearer\\ FAKE host",
     """curl -H 'Authorization: Digest user="FAKE", response="FAKE"' host""",
+    """curl -H "Authorization: Bearer "FAKE -H 'Authorization: token '$'FAKE' host""",
     "API_KEY=FAKE make",
     "export GITHUB_TOKEN='FAKE FAKE' PGPASSWORD=\"FAKE; FAKE\" SECRET_KEY_BASE=FAKE'FAKE' DB_PASS=$'FAKE'",
     "curl http://user:FAKE@host/",

@@ -19,7 +19,7 @@ def _find(text: str, bodies: list[Span], doubtful: list[Span]) -> bool:
     def skip(text: str, start: int) -> int:
         end = reader.end_of(text, start)
         # A quote or a substitution may be a script with heredocs of its own.
-        is_script = not text.startswith(("((", "$(("), start)
+        is_script = "<<" in text[start:end] and not text.startswith(("((", "$(("), start)
         if is_script and (unclosed := bodies_within(text[:end], start, bodies)) is not None:
             doubtful.append(_after_line(text, unclosed, end if text[end : end + 1] in _WORD_ENDS else len(text)))
         return end
