@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from forge.cli.output import Approve, complain, say_json
-from forge.config.diagnostics import ForgeError, printable
+from forge.config.diagnostics import ForgeError, terminal_safe
 from forge.engine import Forge
 from forge.hosts.installer import fetch_sandbox, find_pi
 from forge.hosts.pi.driver import Decided, decision_in, gated_pi
@@ -59,7 +59,7 @@ class _TextOutput:
     def show(self, event: events.Event | Decided) -> None:
         match event:
             case events.TextDelta(text) if text:
-                print(printable(text), end="", flush=True)
+                print(terminal_safe(text), end="", flush=True)
                 self._line_open = not text.endswith("\n")
             case events.Usage():
                 self.end_line()
