@@ -87,6 +87,12 @@ def lane(session: nox.Session, version: str) -> None:
     run_module(session, *PYTEST, "tests/lanes", "--pi", version, *session.posargs)
 
 
+@nox.session(tags=["rest"])
+def packages(session: nox.Session) -> None:
+    """The extensions in compat/extensions.yaml, at their pinned versions, on the newest Pi."""
+    run_module(session, *PYTEST, "tests/packages", *session.posargs)
+
+
 @nox.session(default=False)
 def record(session: nox.Session) -> None:
     """Probe every lane, and rewrite compat/probed.json and the table in docs/hosts.md."""

@@ -30,7 +30,7 @@ jobs:
         run: echo "lanes=$(forge hosts --json | jq -c .lanes)" >> "$GITHUB_OUTPUT"
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: nox -s lint tests slow_tests wheel git_install
+      - run: nox -s lint tests slow_tests packages lowest wheel git_install
 
   lane:
     needs: checks
