@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from forge.analysis.check import check_files, check_tool_names
+from forge.analysis.unseen import unseen_tools
 from forge.cli.output import Approve, AsJson, PresetArguments, say, say_json, say_marked
 from forge.config.diagnostics import Diagnostic, ForgeError, error, errors_in
 from forge.config.layout import find_layout
@@ -22,7 +23,7 @@ def _as_json(found: Diagnostic) -> dict[str, object]:
 def _live(selector: str, approve: bool) -> list[Diagnostic]:
     forge = Forge.open(selector)
     with rehearsal(find_pi(accept_unsupported=True), selector, approve=approve) as live:
-        return check_tool_names(forge, live.registered)
+        return [*check_tool_names(forge, live.registered), *unseen_tools(live.unseen)]
 
 
 def check(

@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 
 from forge.analysis.confinement import tried_sandbox
+from forge.analysis.unseen import unseen_tools
 from forge.cli.output import Approve, AsJson, say_json, say_marked
 from forge.config.diagnostics import ForgeError
 from forge.config.layout import find_layout
@@ -65,6 +66,7 @@ def _in_project(pi: Pi, loader: Path, approve: bool) -> Iterator[Finding]:
         yield "error", f"Forge stops in {here}: {seen.stopped}"
     elif seen.gated:
         yield "ok", f"Calls pass the gate in {here}."
+        yield from (("warning", found.message) for found in unseen_tools(seen.unseen))
     else:
         yield "error", f"A call did not come before the gate in {here}. Look at the other extensions that Pi loads."
 

@@ -45,7 +45,9 @@ def tool_decided(session: Session, call: ToolCall, decision: Decision) -> None:
             {"answer": decision.answer} if decision.answer else {}
         )
         where = {"confined": decision.confined} if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL) else {}
-        _write(session, "decision", fields | why | where | kept_of(call, decision))
+        sent = {**call.input, **call.original}
+        other = {"original": kept_of(ToolCall(call.tool, sent), Decision("allow"))} if sent != call.input else {}
+        _write(session, "decision", fields | why | where | kept_of(call, decision) | other)
 
 
 @hookimpl

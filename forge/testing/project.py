@@ -20,8 +20,8 @@ class Visit(NamedTuple):
     """Why Forge stops a session here, if it does."""
     gated: bool
     """Whether a call came before the gate, and did not run when the gate said so."""
-    registered: list[str]
-    active: list[str]
+    unseen: dict[str, dict[str, str]]
+    """By tool, the arguments that look like commands or paths and reach no rule."""
 
 
 def settings_that_drop(pi: Pi, loader: Path, folders: Iterable[Path]) -> list[str]:
@@ -47,7 +47,7 @@ def visit(pi: Pi, loader: Path, cwd: Path, *arguments: str) -> Visit:
         with PiClient(launch) as client:
             gate = GatedPi(client, loader)
             if stopped := gate.report()["problem"]:
-                return Visit(stopped, False, [], [])
+                return Visit(stopped, False, {})
             wait_for_mcp(client)
             target = Path(scratch, "forbidden.txt")
             model.script.append(call("write", path=str(target), content=""))
@@ -55,4 +55,4 @@ def visit(pi: Pi, loader: Path, cwd: Path, *arguments: str) -> Visit:
             # Some extensions register their tools only when the first prompt comes.
             report = gate.report()
         heard = any(map(decision_in, events))
-        return Visit(report["problem"], heard and not target.exists(), report["registered"], report["active"])
+        return Visit(report["problem"], heard and not target.exists(), report["unseen"])

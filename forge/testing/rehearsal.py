@@ -17,7 +17,9 @@ class Rehearsal:
     def __init__(self, pi: GatedPi, model: ScriptedModel) -> None:
         self._pi = pi
         self._model = model
-        self.registered: list[str] = pi.report()["registered"]
+        report = pi.report()
+        self.registered: list[str] = report["registered"]
+        self.unseen: dict[str, dict[str, str]] = report["unseen"]
 
     def decide(self, number: int, case: Case) -> tuple[str, str]:
         """The verdict and the reason for the preset's test of this number."""
