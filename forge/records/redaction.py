@@ -32,7 +32,7 @@ _TABLE = (
     (rf"(?:{_SECRET}|{_SHORT}|authorization)(?:_(?!file|path|dir)\w{{1,30}}+)?(?:\+?=| = )", _WORD),
     (rf"(?:(?<![\w-])--?|\bset )[\w./:-]{{0,60}}?(?:{_SECRET}|{_SHORT}|bearer){_GAP}(?!-)", _WORD),
     (r"""(?<!\S)(?:-[a-z]{0,4}u ?|--(?:proxy-)?user[ =])["'][\w.@-]*+:""", r"""[^"'\n]++"""),
-    (r"(?<!\S)(?:-[a-z]{0,4}u ?|--(?:proxy-)?user[ =])[\w.@-]*+:(?!\d{1,5}\b|/)", _WORD),
+    (r"(?<!\S)(?:-[a-z]{0,4}u ?|--(?:proxy-)?user[ =])(?!\d++:\d)[\w.@-]*+:(?!/)", _WORD),
     (rf"\b(?:mysql|mariadb){_SAME_COMMAND} (?-i:-p)", _WORD),
     (rf"\b(?:(?:sshpass|login\b|mongo){_SAME_COMMAND} (?-i:-p)|redis-cli{_SAME_COMMAND} -a) ?", _WORD),
     (
