@@ -1,6 +1,9 @@
 # What Forge knows of other extensions' tools, so that they need no `toolArguments`.
 #
-# toolArguments  As in a preset. `script` is code that may run commands which Forge cannot see.
+# toolArguments  As in a preset, with three more kinds: `script` is code that may run commands which Forge cannot see,
+#                `output` a write whose folder the tool chooses, and `resource` a URI of any scheme.
+# usesBash       Tools whose shell lines run in bash. Any other may use sh.
+# reconfigures   By tool, the values of `action` that change Pi's own configuration.
 # unconfined     Tools whose shell lines run where Forge cannot wrap them.
 # proxies        Tools that call another, with the names of the arguments that say which and with what.
 #                Without `server`, the server is what `*` stands for.
@@ -9,13 +12,15 @@ schemaVersion: 1
 packages:
   pi:
     toolArguments:
-      read_mcp_resource: {uri: url}
+      read_mcp_resource: {uri: resource}
 
   pi-subagents:
     version: 0.88.1
     children: [subagent]
     # A check runs after the child has ended, perhaps after Pi has.
-    unconfined: [subagent]
+    unconfined: [subagent, subagent_launch]
+    reconfigures:
+      subagent: [create, update, delete, eject, disable, enable, reset, refine, refine.rollback, watchdog.configure]
     toolArguments:
       subagent:
         gate: shell
@@ -24,10 +29,15 @@ packages:
         options.gate: shell
         options.gate.command: shell
         options.acceptance.verify.command: shell
-        output: write
+        output: output
+        options.output: output
+        sessionDir: write
         options.sessionDir: write
         workflow: script
-        options.config: script
+        options.workflow: script
+        script: script
+        options.script: script
+      subagent_launch: {commands.command: shell, output: output}
 
   pi-mcp-adapter:
     version: 2.36.0
@@ -42,5 +52,6 @@ packages:
 
   "@aliou/pi-processes":
     version: 0.12.0
+    usesBash: [process]
     toolArguments:
       process: {command: shell}

@@ -92,6 +92,12 @@ class Declarations:
     def lists(self, key: str, tool: str) -> bool:
         return any(grants(package.get(key, ()), tool) for package in self._packages)
 
+    def reconfiguring(self, call: ToolCall) -> list[str]:
+        """The actions in a call that change Pi's own configuration."""
+        listed = [action for each in self._packages for action in each.get("reconfigures", {}).get(call.tool, ())]
+        holders = (call.input, _object(call.input.get("options")))
+        return [action for holder in holders if (action := str(holder.get("action")).strip().lower()) in listed]
+
     def behind(self, call: ToolCall) -> list[ToolCall]:
         """The call that a proxy tool would make, under each name that it may have."""
         proxies = (pair for package in self._packages for pair in package.get("proxies", {}).items())

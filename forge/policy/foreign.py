@@ -31,6 +31,8 @@ def decide_arguments(rulebook: Rulebook, call: ToolCall, sandbox: Standing) -> I
     if sum(len(each.value) if isinstance(each.value, list) else 1 for each in given) > _MAX_VALUES:
         yield weigh([Cause(causes.TOO_COMPLEX, "deny", call.tool, detail=f"it holds over {_MAX_VALUES:,} values")])
         return
+    for action in rulebook.declarations.reconfiguring(call):
+        yield weigh([Cause(causes.PROTECTED, "deny", f"what `{action}` writes", access="write")])
     for argument in given:
         texts = argument.value if isinstance(argument.value, list) else [argument.value]
         if argument.kind == "script":
@@ -83,7 +85,8 @@ def _shell(hearing: Hearing, argument: Argument, standing: Standing) -> Iterator
         yield weigh([Cause(causes.NO_SANDBOX, "deny", tool, origin, detail=standing.problem, remedy=standing.remedy)])
     if hearing.restricts_lines:
         yield weigh(hearing.doubt(name, f"its {name} can change what the command runs") for name in _steering(argument))
-    shell = Shell(path="" if hearing.live else "sh", folder=folder_of(argument, hearing.rulebook), is_foreign=True)
+    is_bash = hearing.live or hearing.rulebook.declarations.lists("usesBash", hearing.call.tool)
+    shell = Shell(path="" if is_bash else "sh", folder=folder_of(argument, hearing.rulebook), is_foreign=True)
     # A list may be the words of one command, or several lines.
     texts = [shlex.join(argument.value), *argument.value] if isinstance(argument.value, list) else [argument.value]
     decision = strictest(decide_line(hearing._replace(shell=shell), text) for text in texts)
@@ -116,6 +119,19 @@ def _url(hearing: Hearing, text: str, folder: str) -> Iterator[Cause]:
         yield from _path(hearing, text, folder, "read")
 
 
+def _resource(hearing: Hearing, text: str, folder: str) -> Iterator[Cause]:
+    """In a server's own scheme, what stands in the place of a host is none."""
+    is_own = re.match(r"(?i)(?!(https?|wss?|s?ftp|git|ssh|file):)[a-z][\w+.-]*:", text)
+    return iter(()) if is_own else _url(hearing, text, folder)
+
+
+def _output(hearing: Hearing, text: str, folder: str) -> Iterator[Cause]:
+    if ".." in text.strip().split("/"):
+        why = "Forge cannot tell where an output path with .. leads"
+        yield Cause(causes.BAD_ARGUMENT, "deny", "output", detail=why, remedy="Give a plain name or an absolute path.")
+    yield from _path(hearing, text.strip(), folder, "write")
+
+
 def _patch(hearing: Hearing, text: str, folder: str) -> Iterator[Cause]:
     headers: list[tuple[str, str]] = []
     for line in text.split("\n"):
@@ -136,4 +152,6 @@ _READERS: dict[str, Callable[[Hearing, str, str], Iterator[Cause]]] = {
     "write": lambda hearing, text, folder: _path(hearing, text, folder, "write"),
     "url": _url,
     "patch": _patch,
+    "resource": _resource,
+    "output": _output,
 }

@@ -106,9 +106,12 @@ def test_a_check_that_the_package_would_run_is_judged(box):
             {"options": {"gate": "mkdir made-gate"}},
             {"options": {"acceptance": {"level": "verified", "verify": [{"id": "a", "command": "mkdir made-verify"}]}}},
             {"output": str(box.home / "made-output")},
+            {"output": "../../../../../extensions/made.txt"},
+            {"action": "eject"},
+            {"options": {"script": "return 1"}},
         )
         results = box.run(*(call("subagent", agent="delegate", task=TASK, **each) for each in launches))
-    assert [text.startswith("Forge blocked subagent") for text in results] == [True] * 3
+    assert [text.startswith("Forge blocked subagent") for text in results] == [True] * 6
 
 
 def test_with_no_way_into_a_child_the_launch_is_denied(box):
