@@ -4,6 +4,7 @@ An entry is used only for the same text and the same Forge, so deleting the cach
 """
 
 import hashlib
+import io
 import os
 import pickle
 from collections.abc import Callable
@@ -33,6 +34,11 @@ def _code_stamp() -> str:
     return repr([(path.stat().st_ctime_ns, path.stat().st_size) for path in sources])
 
 
+def _seal(key: bytes, stored: bytes) -> bytes:
+    """It covers the value too, since a damaged pickle can still load, as another rule."""
+    return hashlib.sha256(key + stored).digest()
+
+
 def cached(folder: Path | None, name: str, text: str, build: Callable[[], T]) -> T:
     """What `build` makes of `text`. Each `name` keeps one entry."""
     if folder is None:
@@ -41,13 +47,15 @@ def cached(folder: Path | None, name: str, text: str, build: Callable[[], T]) ->
     key = hashlib.sha256(f"{_code_stamp()}\0{name!a}\0{text}".encode()).digest()
     # Whatever is wrong with an entry, building afresh mends it.
     with suppress(Exception), path.open("rb") as file:
-        if file.read(len(key)) == key:
-            known: T = _DataOnly(file).load()
+        seal, stored = file.read(len(key)), file.read()
+        if seal == _seal(key, stored):
+            known: T = _DataOnly(io.BytesIO(stored)).load()
             return known
     value = build()
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(key + pickle.dumps(value))
+        stored = pickle.dumps(value)
+        draft.write_bytes(_seal(key, stored) + stored)
         draft.replace(path)
     return value

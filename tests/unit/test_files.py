@@ -212,12 +212,13 @@ def test_exit_statuses(work):
     assert {"p": False, "reviewer": True}.items() <= {row["id"]: row["valid"] for row in listed}.items()
 
 
-def test_the_cache_follows_the_text_and_survives_damage(work):
+def test_the_cache_follows_the_text_and_survives_damage(work, monkeypatch):
     cache = work.home / "cache"
     for denied in ("bash", "bash", "read"):
         forge = work.open(f"tools:\n  deny: [{denied}]", cache=cache)
         assert forge.tool_call(ToolCall(denied)).rule.endswith("p.yaml:2")
     (entry,) = cache.iterdir()
     entry.write_bytes(entry.read_bytes()[:32] + b"cos\nmkdir\n(S'ran'\ntR.")
+    monkeypatch.setattr("forge.config.cache._seal", lambda key, stored: entry.read_bytes()[:32])
     assert verdict(Forge.open("p", cache=cache), "read") == "deny"
     assert not (work.project / "ran").exists()
