@@ -1,5 +1,6 @@
 """The `forge` command. Each subcommand has a file of its own."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -48,6 +49,9 @@ def build_app(wanted: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
+        # Pi takes file names for UTF-8 in any locale, and Python can be told so only as it starts.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     try:
         build_app(*sys.argv[1:2])(prog_name="forge")
     except (ForgeError, OSError) as problem:

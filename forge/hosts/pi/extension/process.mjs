@@ -19,7 +19,8 @@ export class Python {
   /** @param {string} interpreter */
   constructor(interpreter) {
     // -E and -P keep the project's files and PYTHONPATH out of the gate's imports.
-    const child = spawn(interpreter, ["-E", "-P", "-m", "forge.hosts.pi.server"], { stdio: "pipe" });
+    // -X utf8 has it read file names as Node does, whatever the locale.
+    const child = spawn(interpreter, ["-E", "-P", "-X", "utf8", "-m", "forge.hosts.pi.server"], { stdio: "pipe" });
     this.#child = child;
     child.on("error", (error) => this.stop(`could not be started (${error.message})`));
     child.on("close", (code, signal) => {
