@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { Python } from "./process.mjs";
+import { isTrusted } from "./trust.mjs";
 
 /** @typedef {import("@earendil-works/pi-coding-agent").ExtensionAPI} API */
 /** @typedef {import("@earendil-works/pi-coding-agent").ExtensionContext} Context */
@@ -201,7 +202,7 @@ export class Bridge {
     const current = {
       tools: this.pi.getAllTools().map((tool) => [tool.name, tool.sourceInfo, tool.exposure, tool.namespace?.name]),
       active: this.pi.getActiveTools(),
-      trusted: ctx.isProjectTrusted(),
+      trusted: isTrusted(this, ctx),
       can_ask: ctx.hasUI && !this.shared.driver,
       session_id: ctx.sessionManager.getSessionId(),
       model: ctx.model ? `${ctx.model.provider}/${ctx.model.id}` : "",
