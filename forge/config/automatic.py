@@ -1,6 +1,7 @@
 """Which preset applies when nobody has chosen one."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from forge.config.diagnostics import ConfigError, Origin, closest, error
@@ -35,10 +36,21 @@ def profile_preset(library: Library, profile: Document) -> Document | None:
     return library.follow(PRESETS, reference, profile, profile.model.at("prompt_stack"))
 
 
-def candidate_in(library: Library, scope: str) -> Candidate | None:
+def candidates_around(library: Library) -> list[Candidate]:
+    """That of each project that holds here, nearest first. Of one folder's checkouts, the first that has one counts."""
+    found: dict[Path, Candidate] = {}
+    for place in library.layout.places:
+        here = library.layout.here(place)
+        if here not in found and (candidate := candidate_in(library, place)):
+            found[here] = candidate
+    return list(found.values())
+
+
+def candidate_in(library: Library, where: str | Path) -> Candidate | None:
+    """`where` is a scope, or one of the layout's places."""
     candidates: list[Candidate] = []
     for kind in (PROFILES, PRESETS):
-        for document in library.all(kind, (scope,)):
+        for document in library.all(kind, (where,)) if isinstance(where, str) else library.around(kind, where):
             if not (document.model.auto_activate if document.model else _might_activate(library, document)):
                 continue
             document.valid()

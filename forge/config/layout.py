@@ -1,8 +1,13 @@
 """The folders that Forge reads from and protects."""
 
 import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from forge.config.worktrees import git_folder, linked_to, main_checkout
 
 FORGE_FOLDER = ".pi/forge"
 
@@ -18,26 +23,129 @@ class Layout(NamedTuple):
     agent: Path
     """Pi's own configuration folder."""
     cache: Path | None = None
+    places: tuple[Path, ...] = ()
+    """Every folder whose `.pi/forge` holds here if it has one, nearest first."""
+    checkouts: tuple[Path, ...] = ()
+    """In a linked worktree, the repository's other checkouts whose files hold in it."""
+    sources: tuple[Path, ...] = ()
+    """The project's root in those checkouts, if it was taken over from there. The last has the presets."""
+
+    @property
+    def source(self) -> Path:
+        """The folder whose files are the `project` scope."""
+        return self.sources[-1] if self.sources else self.root
 
     @property
     def project(self) -> Path | None:
-        folder = self.root / FORGE_FOLDER
-        return None if _is_users(folder, self.home, self.user) else folder
+        folder = self.source / FORGE_FOLDER
+        return None if self.is_users(folder) else folder
+
+    @property
+    def for_children(self) -> str:
+        """What another process hands to `find_layout` as `root`, to be held by the same files."""
+        return os.pathsep.join(map(str, (self.root, *self.sources)))
+
+    def is_users(self, folder: Path) -> bool:
+        return os.path.realpath(folder) in map(os.path.realpath, (self.user, self.home / FORGE_FOLDER))
 
     def policy_folders(self) -> list[Path]:
-        places = [*_up_to_git_root(self.cwd), *_up_to_git_root(self.root)]
-        folders = [self.user, *(place / FORGE_FOLDER for place in places)]
-        return list({folder.resolve(): folder for folder in folders}.values())
+        folders: dict[str, Path] = {}
+        for folder in (self.user, *(place / FORGE_FOLDER for place in self.places)):
+            folders.setdefault(os.path.realpath(folder), folder)
+        return list(folders.values())
+
+    def here(self, folder: Path) -> Path:
+        """The folder of this worktree that matches one of another checkout. Any other stands for itself."""
+        tree = _innermost((self.top, *self.checkouts), folder)
+        return self.top / folder.relative_to(tree) if tree else folder
+
+    def place_of(self, file: str) -> Path | None:
+        """The project that a file belongs to, among those that hold here."""
+        folder, found, _ = file.rpartition("/.pi/")
+        place = Path(folder or "/")
+        return place if found and place in self.places and not self.is_users(place / FORGE_FOLDER) else None
+
+    def seen_from(self, file: str | None) -> "Layout":
+        """With the root that a file's relative paths count from."""
+        place = self.place_of(file) if file else None
+        return self._replace(root=self.here(place)) if place else self
+
+    def twins(self) -> list["Layout"]:
+        """With the matching root in each other checkout."""
+        if not self.root.is_relative_to(self.top):
+            return []
+        below = self.root.relative_to(self.top)
+        return [self._replace(root=tree / below, top=tree, checkouts=()) for tree in self.checkouts]
 
 
-def _is_users(folder: Path, home: Path, user: Path) -> bool:
-    return folder.resolve() in (user.resolve(), (home / FORGE_FOLDER).resolve())
+def _innermost(trees: Sequence[Path], folder: Path) -> Path | None:
+    return max(filter(folder.is_relative_to, trees), key=lambda tree: len(tree.parts), default=None)
 
 
-def _up_to_git_root(start: Path) -> list[Path]:
-    chain = [start, *start.parents]
-    top = next((index for index, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
-    return chain[: top + 1]
+def _git_root(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if os.path.exists(folder / ".git")), None)
+
+
+def _is_foreign(folder: Path, layout: Layout) -> bool:
+    """Above a project may lie somebody's home, or a folder such as /tmp in which anybody can leave a `.pi`."""
+    if layout.is_users(folder / FORGE_FOLDER) or os.path.isdir(folder / ".pi" / "agent"):
+        return True
+    try:
+        is_others = os.lstat(folder / ".pi").st_uid != os.getuid()
+        return is_others and bool(os.stat(folder).st_mode & stat.S_ISVTX or _is_closed(folder / ".pi"))
+    except OSError:
+        return False
+
+
+def _is_closed(folder: Path) -> bool:
+    return os.path.isdir(folder) and not os.access(folder, os.X_OK)
+
+
+def _upward(start: Path, layout: Layout) -> Iterator[Path]:
+    top = _git_root(start) or start
+    for folder in (start, *start.parents):
+        if folder.is_relative_to(top) or not _is_foreign(folder, layout):
+            yield folder
+
+
+def _is_project(folder: Path, layout: Layout) -> bool:
+    return os.path.isdir(folder / FORGE_FOLDER) and not layout.is_users(folder / FORGE_FOLDER)
+
+
+def _found(layout: Layout) -> Layout:
+    top = _git_root(layout.cwd)
+    main = main_checkout(top) if top else None
+    for folder in _upward(layout.cwd, layout):
+        if top and not folder.is_relative_to(top):
+            break
+        if _is_project(folder, layout):
+            return layout._replace(root=folder)
+        if top and main and _is_project(twin := main / folder.relative_to(top), layout):
+            return layout._replace(root=folder, sources=(twin,))
+    return layout._replace(root=top or layout.cwd)
+
+
+def _inherited(layout: Layout, given: str) -> Layout:
+    """A child that works in a linked worktree of its parent's repository has its root there."""
+    names = [given] if os.path.isdir(given) else re.split(f"{os.pathsep}(?=/)", given)
+    root, *sources = (Path(os.path.realpath(name)) for name in names)
+    if top := _git_root(root):
+        shared = git_folder(top)
+        tree = next((each for each in (layout.cwd, *layout.cwd.parents) if linked_to(each) == shared), top)
+        if tree != top:
+            root, sources = tree / root.relative_to(top), [root, *sources]
+    return layout._replace(root=root, sources=tuple(sources))
+
+
+def _surrounded(layout: Layout) -> Layout:
+    top = _git_root(layout.root) or layout.root
+    others = (*map(_git_root, layout.sources), main_checkout(top))
+    checkouts = tuple(dict.fromkeys(tree for tree in others if tree and tree != top))
+    layout = layout._replace(top=top, checkouts=checkouts)
+    starts = [layout.source, layout.root, layout.cwd]
+    starts += [twin.root for each in (layout, layout._replace(root=layout.cwd)) for twin in each.twins()]
+    places = dict.fromkeys(place for start in dict.fromkeys(starts) for place in _upward(start, layout))
+    return layout._replace(places=tuple(sorted(places, key=lambda place: -len(layout.here(place).parts))))
 
 
 def _moved(variable: str, default: Path) -> Path:
@@ -66,13 +174,6 @@ def package_caches(root: Path) -> Path:
 
 def find_layout(cwd: str | os.PathLike[str] = ".", root: str | None = None, cache: Path | None = None) -> Layout:
     start, home = Path(cwd).resolve(), Path.home()
-    user = user_folder()
-    chain = _up_to_git_root(start)
-    projects = (
-        folder
-        for folder in chain
-        if os.path.isdir(folder / FORGE_FOLDER) and not _is_users(folder / FORGE_FOLDER, home, user)
-    )
-    found = Path(root).resolve() if root else next(projects, chain[-1])
     agent = _moved("PI_CODING_AGENT_DIR", home / ".pi" / "agent")
-    return Layout(start, found, _up_to_git_root(found)[-1], home, user, agent, cache)
+    bare = Layout(start, start, start, home, user_folder(), agent, cache)
+    return _surrounded(_inherited(bare, root) if root else _found(bare))

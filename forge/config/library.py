@@ -9,7 +9,7 @@ from forge.config.bundled import DATA
 from forge.config.cache import cached
 from forge.config.diagnostics import ConfigError, Origin, error, suggestion
 from forge.config.document import Document
-from forge.config.layout import Layout
+from forge.config.layout import FORGE_FOLDER, Layout
 from forge.config.models import Capability, Policy, Preset, Profile
 from forge.config.node import Node
 from forge.config.snapshot import SUFFIXES, Snapshot
@@ -35,6 +35,10 @@ def is_path(selector: str) -> bool:
     return os.sep in selector or selector.lower().endswith(SUFFIXES)
 
 
+def is_policy(path: Path) -> bool:
+    return path.stem.lower() == "policy"
+
+
 def _with_duplicates_refused(documents: list[Document]) -> list[Document]:
     counts = Counter(document.id for document in documents)
 
@@ -56,13 +60,24 @@ class Library:
     def all(self, kind: Kind, scopes: tuple[str, ...] = SCOPES) -> list[Document]:
         return [document for scope in scopes for document in self._in(kind, scope, self._homes[scope])]
 
+    def around(self, kind: Kind, place: Path) -> list[Document]:
+        """The files of one of the layout's places. Outside the project's own, only a path names them."""
+        if self.layout.is_users(place / FORGE_FOLDER):
+            return []
+        return self._in(kind, "project" if place == self.layout.source else "file", place / FORGE_FOLDER)
+
     def policies(self) -> list[Document]:
-        return [
-            self._read(Policy, path)._replace(scope="file")
-            for folder in self.layout.policy_folders()
-            for path in self.snapshot.files_in(folder)
-            if path.stem.lower() == "policy"
-        ]
+        found: dict[object, Document] = {}
+        for folder in self.layout.policy_folders():
+            for path in filter(is_policy, self.snapshot.files_in(folder)):
+                policy = self.policy_at(path)
+                # A tracked policy is in every checkout, and should be heard once.
+                meaning = policy.model and (self.layout.here(folder), self.snapshot.text(policy.path))
+                found.setdefault(meaning or path, policy)
+        return list(found.values())
+
+    def policy_at(self, path: Path) -> Document:
+        return self._read(Policy, path)._replace(scope="file")
 
     def select(self, kind: Kind, selector: str) -> Document:
         """What a person means by an id, `scope:id` or a path."""
@@ -92,7 +107,7 @@ class Library:
             for document in self._beside(kind, Path(source.path)):
                 if document.id == identity:
                     return document
-        if len(scopes) > 1 and source.scope == "file" and not Path(source.path).is_relative_to(self.layout.root):
+        if len(scopes) > 1 and source.scope == "file" and not self._is_projects(Path(source.path)):
             # Otherwise a cloned repository could stand in for the parent of a file that is not its own.
             scopes = SCOPES[1:]
         for scope in scopes:
@@ -100,7 +115,12 @@ class Library:
                 return found
         raise self._unknown(kind, reference, outward, origin)
 
+    def _is_projects(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, (self.layout.root, self.layout.source)))
+
     def _beside(self, kind: Kind, path: Path) -> list[Document]:
+        if path.parent.match(LEGACY_PRESETS) and (place := self.layout.place_of(str(path))):
+            return self.around(kind, place)
         if any(path.parent.name in known.folders for known in KINDS):
             return self._in(kind, "file", path.parent.parent)
         return []
@@ -121,9 +141,9 @@ class Library:
         if home is None:
             return []
         paths = [path for folder in kind.folders for path in self.snapshot.files_in(home / folder)]
-        if kind is PRESETS and scope == "project":
+        if kind is PRESETS and scope in ("project", "file") and home.match(FORGE_FOLDER):
             taken = {path.name for path in paths}
-            legacy = self.snapshot.files_in(self.layout.root / LEGACY_PRESETS)
+            legacy = self.snapshot.files_in(home.parent.parent / LEGACY_PRESETS)
             paths += [path for path in legacy if path.name not in taken]
         return paths
 

@@ -56,6 +56,8 @@ class Node:
     origin: Origin | None = None
     written: dict[str, Origin] = {}  # noqa: RUF012 - replaced, never changed in place
     """The fields that a file set, and where."""
+    heir: str | None = None
+    """The file that took it over through `extends`."""
 
     def __init_subclass__(cls) -> None:
         dataclass(kw_only=True, eq=False, repr=False)(cls)

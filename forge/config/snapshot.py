@@ -34,10 +34,19 @@ def _read(path: str) -> dict[str, Any]:
         return {"line": 1, "problem": f"the file cannot be read: {problem.strerror}"}
 
 
+def _refuse_dangling(folder: Path) -> None:
+    """Whatever the link led to may have held restrictions."""
+    nearest = next(filter(os.path.lexists, (folder, *folder.parents)), None)
+    if nearest and not os.path.exists(nearest):
+        message = f"{nearest} is a link to {os.readlink(nearest)}, which does not exist. Mend or delete the link."
+        raise ConfigError(error(None, message)) from None
+
+
 def _list(folder: Path) -> list[str]:
     try:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
+        _refuse_dangling(folder)
         return []
     except OSError as problem:
         raise ConfigError(error(None, f"{folder} cannot be read: {problem.strerror}.")) from problem
@@ -66,6 +75,15 @@ class Snapshot:
 
     def save(self) -> dict[str, Any]:
         return {"folders": self._folders, "files": self._files}
+
+    def forget(self, folders: Iterable[Path]) -> None:
+        """Have the files directly in these folders read afresh."""
+        for folder in folders:
+            for name in self._folders.pop(str(folder), ()):
+                self._files.pop(str(folder / name), None)
+
+    def is_outdated(self, path: str) -> bool:
+        return path in self._files and self._files[path] != _read(path)
 
     def files_in(self, folder: Path) -> list[Path]:
         if str(folder) not in self._folders:

@@ -18,10 +18,9 @@ from forge.session.state import Session, Setup
 def status_text(session: Session) -> str:
     if session.problem:
         return f"Stopped. {session.problem}"
-    preset, overlay = session.preset, session.setup.overlay
+    preset = session.preset
     lines = [f"Preset: {preset.key} ({preset.source.path})" if preset else "Preset: none"]
-    if overlay:
-        lines.append(f"Also restricted by: {overlay.key}")
+    lines += [f"Also restricted by: {overlay.key}" for overlay in session.setup.overlays]
     lines += [f"Policy: {document.path}" for document in session.setup.library.policies()]
     if session.sandbox_state != "off":
         failure = f", as {session.sandbox.problem}" * (session.sandbox_state == "failed")

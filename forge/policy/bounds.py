@@ -77,10 +77,18 @@ class Bounds:
         self._selectors: dict[tuple[Matcher, str], PathSelector] = {}
 
     def _exceptions(self) -> list[str]:
-        rules = (matcher.rule for matcher in self._book.for_tool("bash").on_paths if self._is_presets(matcher))
-        unconditional = (rule for rule in rules if rule.access == "write" and not (rule.when or rule.unless))
-        named = [each for rule in unconditional for whole in rule.except_ for each in alternatives(whole)]
-        return [pattern for pattern in named if _is_anchored(pattern) and not inside(self._base(pattern), self.root)]
+        found = []
+        for matcher in filter(self._is_presets, self._book.for_tool("bash").on_paths):
+            rule, own = matcher.rule, str(matcher.layout.root)
+            if rule.access != "write" or rule.when or rule.unless:
+                continue
+            for pattern in filter(_is_anchored, (each for whole in rule.except_ for each in alternatives(whole))):
+                anchor, base, _ = split_pattern(pattern, matcher.layout, exempts=True)
+                is_outer = anchor == own != self.root and not pattern.startswith(("/", "~"))
+                # An outer project's `./**` does not make all of it writable.
+                if not (inside(base, self.root) or (is_outer and inside(base, own))):
+                    found.append(f"{os.path.relpath(own, self.root)}/{pattern}" if is_outer else pattern)
+        return found
 
     def _is_presets(self, matcher: Matcher) -> bool:
         return self._book.owners[matcher] is self._book.preset_set
@@ -116,7 +124,7 @@ class Bounds:
     def _within(self, matcher: Matcher, area: str) -> PathSelector:
         """A rule less the patterns that reach an area of Forge's making only by covering all around it."""
         if (matcher, area) not in self._selectors:
-            layout, rule = self._book.layout, matcher.rule
+            layout, rule = matcher.layout, matcher.rule
             # Nothing in /tmp outlasts the session, so only a rule that names a place there limits writing.
             fleeting = area == TMP and rule.access == "write"
             kept = []

@@ -142,15 +142,22 @@ class PathSelector:
     """One rule's `paths` less its `except`."""
 
     def __init__(self, paths: Iterable[str], exempt: Iterable[str], layout: Layout, disk: Disk) -> None:
+        paths, exempt = list(paths), list(exempt)
         self._paths = PathSet(paths, layout, disk)
         self._exempt = PathSet(exempt, layout, disk, exempts=True)
+        self._tree = str(layout.top)
+        # What a rule guards in a worktree, it guards in the checkout that the worktree came from.
+        relative = [each for each in paths if _anchored(each, layout, False)[0] == str(layout.root)]
+        self._twins = [PathSelector(relative, exempt, twin, disk) for twin in layout.twins() if relative]
 
     @property
     def globs(self) -> list[str]:
-        return [*self._paths.globs, *self._exempt.globs]
+        return [*self._paths.globs, *self._exempt.globs, *(each for twin in self._twins for each in twin.globs)]
 
     def selects(self, target: Target) -> bool:
         name, real = target
+        if self._twins and not inside(real, self._tree) and any(twin.selects(target) for twin in self._twins):
+            return True
         if real in self._paths:
             return real not in self._exempt
         return name != real and name in self._paths and name not in self._exempt and real not in self._exempt

@@ -3,11 +3,12 @@
 import fnmatch
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
 
 from forge.config.bundled import DATA, PACKAGE
-from forge.config.layout import Layout, programs_folder
+from forge.config.layout import FORGE_FOLDER, Layout, programs_folder
 from forge.policy.disk import Disk
 from forge.policy.paths import Target, descend, inside
 
@@ -21,19 +22,44 @@ def _environment() -> list[str]:
     import site
 
     installed = [sys.prefix] if sys.prefix != sys.base_prefix else [*site.getsitepackages(), site.getusersitepackages()]
-    return [*installed, sys.executable, os.path.dirname(os.__file__)]
+    # An environment can borrow another's packages. The rest of sys.path may be the project that is being worked on.
+    borrowed = [entry for entry in sys.path if os.path.basename(entry) in ("site-packages", "dist-packages")]
+    return [*installed, *borrowed, sys.executable, os.path.dirname(os.__file__)]
 
 
 class Protection:
     def __init__(self, layout: Layout, files: Iterable[str], disk: Disk) -> None:
         self._disk = disk
-        self._top = str(layout.top)
+        self._layout = layout
         folders = [layout.root / ".pi", layout.cwd / ".pi", layout.user, layout.agent, PACKAGE, DATA / "presets"]
         self._named = [*map(str, (*folders, DATA / "capabilities", DATA / "compat")), *files]
 
+    def _around(self) -> Iterator[Path]:
+        """What a later start would read, or find its files by, whether or not it is there yet."""
+        layout = self._layout
+        for place in layout.places:
+            # Some tools keep their worktrees in a .pi folder.
+            holds_work = layout.root.is_relative_to(place / ".pi")
+            if not holds_work:
+                yield place / ".pi"
+            if holds_work or self._disk.exists(str(place / FORGE_FOLDER)):
+                yield place / FORGE_FOLDER
+        if layout.checkouts:
+            yield layout.top / ".git"
+
+    @cached_property
+    def _trees(self) -> list[str]:
+        """Innermost first."""
+        outer = (place for place in self._layout.places if self._disk.exists(str(place / FORGE_FOLDER)))
+        return sorted(map(str, {self._layout.top, *self._layout.checkouts, *outer}), key=len, reverse=True)
+
+    def _is_in_pi_folder(self, path: str) -> bool:
+        tree = next((tree for tree in self._trees if inside(path, tree)), None)
+        return tree is not None and "/.pi/" in _folded(f"/{path[len(tree) :]}/")
+
     @cached_property
     def paths(self) -> list[str]:
-        named = (*self._named, str(programs_folder()), *_environment())
+        named = (*self._named, *map(str, self._around()), str(programs_folder()), *_environment())
         return sorted({form for path in named for form in (path, self._disk.resolve(path))})
 
     @cached_property
@@ -42,11 +68,7 @@ class Protection:
 
     def covers(self, target: Target) -> bool:
         # A .pi folder anywhere in the repository would be the project for a Pi started there.
-        return any(
-            _folded(f"{path}/").startswith(self._prefixes)
-            or (inside(path, self._top) and "/.pi/" in _folded(f"/{path[len(self._top) :]}/"))
-            for path in target
-        )
+        return any(_folded(f"{path}/").startswith(self._prefixes) or self._is_in_pi_folder(path) for path in target)
 
     def lies_within(self, folder: Target, names: str) -> bool:
         """Whether acting on everything below a folder whose name matches `names` would reach one."""

@@ -74,8 +74,8 @@ def _restriction_findings(command: str, matcher: Matcher) -> Iterator[str]:
         yield f'~ in `{command}` is taken for your home folder. A rule with paths: ["~"] covers every command.'
 
 
-def _path_findings(pattern: str, rulebook: Rulebook) -> Iterator[str]:
-    _, base, rest = split_pattern(pattern if "/" in pattern else f"./{pattern}", rulebook.layout)
+def _path_findings(pattern: str, matcher: Matcher, rulebook: Rulebook) -> Iterator[str]:
+    _, base, rest = split_pattern(pattern if "/" in pattern else f"./{pattern}", matcher.layout)
     if not rest and rulebook.disk.is_folder(base):
         yield f"this covers the folder but not its files. Write {pattern}/**."
     elif rest and re.fullmatch(r"\[+(\.\.\.)?\w{2,}\]+.*", rest[0]) and rulebook.disk.exists(f"{base}/{rest[0]}"):
@@ -96,4 +96,4 @@ def lint_rules(rulebook: Rulebook) -> Iterator[Diagnostic]:
             )
             yield from (warning(origin_of(command), message) for message in found)
         for pattern in rule.paths:
-            yield from (warning(origin_of(pattern), message) for message in _path_findings(pattern, rulebook))
+            yield from (warning(origin_of(pattern), message) for message in _path_findings(pattern, matcher, rulebook))

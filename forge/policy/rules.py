@@ -37,7 +37,8 @@ class _Condition:
 class Matcher:
     def __init__(self, rule: Rule, layout: Layout, disk: Disk) -> None:
         self.rule = rule
-        self._layout = layout
+        self.layout = layout.seen_from(rule.heir or (rule.origin and rule.origin.path)) if rule.paths else layout
+        """With the root that the rule's author had in mind."""
         self._disk = disk
         self._grants = rule.verdict == "allow"
 
@@ -46,22 +47,22 @@ class Matcher:
         """By the program's name, or under `*` if that is a pattern."""
         found: dict[str, list[Entry]] = {}
         for text in self.rule.commands:
-            entry = Entry(text, str(self._layout.home), exact=self.rule.exact, restricts=not self._grants)
+            entry = Entry(text, str(self.layout.home), exact=self.rule.exact, restricts=not self._grants)
             found.setdefault(ANY_RUN if "*" in entry.program else entry.program, []).append(entry)
         return found
 
     @cached_property
     def _exceptions(self) -> list[Entry]:
         listed = () if self.rule.paths or self.rule.domains else self.rule.except_
-        return [Entry(text, str(self._layout.home), restricts=self._grants) for text in listed]
+        return [Entry(text, str(self.layout.home), restricts=self._grants) for text in listed]
 
     @cached_property
     def paths(self) -> PathSelector:
-        return PathSelector(self.rule.paths, self.rule.except_, self._layout, self._disk)
+        return PathSelector(self.rule.paths, self.rule.except_, self.layout, self._disk)
 
     @cached_property
     def _fixed(self) -> list[str]:
-        return [pattern for pattern in self.rule.paths if "**" not in split_pattern(pattern, self._layout)[2][:-1]]
+        return [pattern for pattern in self.rule.paths if "**" not in split_pattern(pattern, self.layout)[2][:-1]]
 
     @property
     def floats(self) -> bool:
@@ -70,7 +71,7 @@ class Matcher:
 
     @cached_property
     def fixed_paths(self) -> PathSelector:
-        return PathSelector(self._fixed, self.rule.except_, self._layout, self._disk)
+        return PathSelector(self._fixed, self.rule.except_, self.layout, self._disk)
 
     @cached_property
     def _conditions(self) -> list[tuple[_Condition, bool]]:

@@ -29,8 +29,8 @@ def _approval(stored: dict[str, object]) -> Approval:
 
 class Approvals:
     def __init__(self, layout: Layout) -> None:
-        self._project = str(layout.root)
-        self.path = layout.user / "approvals" / f"{hashlib.sha256(os.fsencode(layout.root)).hexdigest()[:16]}.json"
+        self._project = str(layout.source)
+        self.path = layout.user / "approvals" / f"{hashlib.sha256(os.fsencode(layout.source)).hexdigest()[:16]}.json"
 
     def read(self) -> list[Approval]:
         """Raises `ForgeError` for a file that it cannot use, which is then never overwritten."""

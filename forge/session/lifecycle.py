@@ -12,11 +12,15 @@ from forge.session import activations, baseline, entries, profiles, selection
 from forge.session.effects import Flow
 from forge.session.state import Branch, Choice, Run, Session
 
+# A person asked for these starts, so policies are read again. A crash must change nothing.
+_DELIBERATE = ("reload", "new", "fork", "resume")
+
 
 def activate(session: Session, choice: Choice, snapshot: Snapshot | None = None) -> Flow[None]:
     """Load a choice, or the automatic one if nothing was chosen. Any failure halts the session."""
     library = Library(session.layout, snapshot)
     try:
+        selection.require_policies(library)
         actual, profile = choice, None
         if choice.preset is None and snapshot is None:
             actual, profile = selection.automatic(session, library)
@@ -35,7 +39,12 @@ def activate(session: Session, choice: Choice, snapshot: Snapshot | None = None)
 
 def _warn_of_broken_files(session: Session, library: Library) -> None:
     for kind in KINDS:
-        for document in library.all(kind, ("project", "global")):
+        try:
+            documents = library.all(kind, ("project", "global"))
+        except ForgeError as problem:
+            session.warn_once(f"Forge cannot list every {kind.noun}: {problem}")
+            continue
+        for document in documents:
             if document.model is None:
                 session.warn_once(f"Forge cannot use the {kind.noun} '{document.id}': {document.diagnostics[0]}")
 
@@ -45,11 +54,23 @@ def _with_files(choice: Choice, paths: Mapping[str, str]) -> Choice:
     return Choice(*(paths[key] if key and key in paths and os.path.exists(paths[key]) else key for key in choice))
 
 
-def _carried(session: Session, remembered: Mapping[str, Any]) -> tuple[Choice, Snapshot | None]:
+def _warn_of_edits(session: Session) -> None:
+    snapshot = session.setup.library.snapshot
+    for document in (document for loaded in session.setup.presets for document in loaded.documents):
+        if snapshot.is_outdated(document.path):
+            session.warn_once(f"Forge still uses the old text of {document.path}. Type /preset reload for the new one.")
+
+
+def _carried(session: Session, remembered: Mapping[str, Any], reason: str) -> tuple[Choice, Snapshot | None]:
     choice = Choice(*remembered["choice"])
     if remembered["root"] != str(session.layout.root):
         return _with_files(choice, remembered["paths"]), None
-    return choice, Snapshot(remembered["files"]) if remembered["files"] else None
+    if not remembered["files"] or (reason in _DELIBERATE and choice.preset is None):
+        return choice, None
+    snapshot = Snapshot(remembered["files"])
+    if reason in _DELIBERATE:
+        snapshot.forget(session.layout.policy_folders())
+    return choice, snapshot
 
 
 def start(
@@ -60,7 +81,7 @@ def start(
     memory: Mapping[str, Any],
 ) -> Flow[None]:
     remembered = memory.get("setup")
-    choice, snapshot = _carried(session, remembered) if remembered else (requested or Choice(), None)
+    choice, snapshot = _carried(session, remembered, reason) if remembered else (requested or Choice(), None)
     # A new or another session has its own tools; the others go on from the one that ended.
     tools = memory.get("tools") if reason in ("recover", "reload", "fork", "repeat") else None
     try:
@@ -79,6 +100,8 @@ def start(
         selection.halt(session, choice, ForgeError(remembered["refusal"]), refusal=True)
     else:
         yield from activate(session, choice, snapshot)
+        if reason in _DELIBERATE:
+            _warn_of_edits(session)
     if session.run is None:
         end_run(session)
 

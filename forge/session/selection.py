@@ -1,12 +1,15 @@
 """Which preset is active. A choice is loaded whole before anything changes."""
 
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from forge.config.automatic import candidate_in
+from forge.config.automatic import candidate_in, candidates_around
 from forge.config.diagnostics import ConfigError, Diagnostic, ForgeError, Origin, error, errors_in
 from forge.config.document import Document
 from forge.config.library import PRESETS, Library
+from forge.config.node import origin_of
 from forge.config.presets import LoadedPreset, load_preset
 from forge.policy.rulebook import Rulebook
 from forge.session import activations, entries
@@ -25,7 +28,7 @@ def chosen(selector: str) -> Choice:
 
 def require_trust(session: Session, documents: tuple[Document, ...]) -> None:
     for document in documents:
-        if document.scope == "project" and not session.host.trusted:
+        if not session.host.trusted and (document.scope == "project" or session.layout.place_of(document.path)):
             message = "Pi does not trust this project. Start Pi with --approve, or with --preset none."
             raise ConfigError(error(Origin(document.path, 1), message))
 
@@ -52,34 +55,65 @@ def _require_host(session: Session, preset: LoadedPreset) -> None:
             raise ConfigError(error(preset.model.at("hosts"), message))
 
 
-def prepare(session: Session, choice: Choice, library: Library) -> Setup:
-    if problems := errors_in(found for document in library.policies() for found in document.diagnostics):
+def _require_utf8(rulebook: Rulebook) -> None:
+    """Forge's own programs always run so. One that embeds it may not, and would misread names on disk."""
+    if sys.getfilesystemencoding() != "utf-8":
+        for pattern in (pattern for matcher in rulebook.owners for pattern in matcher.rule.paths):
+            if not pattern.isascii():
+                message = "this path cannot be matched in a locale that is not UTF-8. Start Python with -X utf8."
+                raise ConfigError(error(origin_of(pattern), message))
+
+
+def require_policies(library: Library) -> list[Document]:
+    try:
+        policies = library.policies()
+    except ConfigError as problem:
+        raise PolicyError(*problem.diagnostics) from problem
+    if problems := errors_in(found for document in policies for found in document.diagnostics):
         raise PolicyError(*problems)
-    policies = tuple(document.model for document in library.policies())
-    preset = overlay = None
+    return policies
+
+
+def _overlays(session: Session, choice: Choice, library: Library, active: LoadedPreset | None) -> list[LoadedPreset]:
+    """A choice names only the first, which stands for every other automatic preset around it too."""
+    if not choice.overlay:
+        return []
+    first = open_preset(session, library, choice.overlay)
+    layout, loaded = session.layout, [each.source.path for each in (active, first) if each]
+    heard = {layout.here(Path(path)) for path in loaded}
+    others = {each.preset.key: each.preset for each in candidates_around(library) if each.preset}
+    rest = (key for key, document in others.items() if layout.here(Path(document.path)) not in heard)
+    return [first, *(open_preset(session, library, key) for key in rest)]
+
+
+def prepare(session: Session, choice: Choice, library: Library) -> Setup:
+    policies = require_policies(library)
+    preset = None
     if choice.preset not in (None, NONE):
         preset = open_preset(session, library, str(choice.preset))
         require_trust(session, preset.documents)
         _require_host(session, preset)
-    if choice.overlay:
-        overlay = open_preset(session, library, choice.overlay)
+    overlays = _overlays(session, choice, library, preset)
+    overlay = overlays[0] if overlays else None
     exact = Choice(preset.key if preset else choice.preset, overlay.key if overlay else None)
-    rulebook = Rulebook.of(preset, library.policies(), session.layout, session.disk, [overlay] if overlay else [])
-    return Setup(exact, library, rulebook, preset, overlay, policies)
+    rulebook = Rulebook.of(preset, policies, session.layout, session.disk, overlays)
+    _require_utf8(rulebook)
+    return Setup(exact, library, rulebook, preset, overlay, tuple(each.model for each in policies), tuple(overlays[1:]))
 
 
 def automatic(session: Session, library: Library) -> tuple[Choice, Document | None]:
     """The choice that `autoActivate` makes, and the profile that makes it, if one does."""
-    user, project = candidate_in(library, "global"), candidate_in(library, "project")
-    winner = user or project
-    if winner is None:
+    user = candidate_in(library, "global")
+    candidates = [*([user] if user else []), *candidates_around(library)]
+    if not candidates:
         return Choice(), None
+    winner = candidates[0]
     require_trust(session, (winner.source,))
     selector = winner.preset.key if winner.preset else NONE
-    if user and project and project.preset and project.preset.key != selector:
-        session.notify(f"Forge: your {user.source.key} is active, and {project.preset.key} restricts it further.")
-        return Choice(selector, project.preset.key), winner.profile
-    return Choice(selector), winner.profile
+    others = list(dict.fromkeys(each.preset.key for each in candidates if each.preset and each.preset.key != selector))
+    for key in others:
+        session.notify(f"Forge: {'your ' * bool(user)}{winner.source.key} is active, and {key} restricts it further.")
+    return Choice(selector, others[0] if others else None), winner.profile
 
 
 def commit(session: Session, setup: Setup) -> None:

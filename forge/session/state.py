@@ -43,6 +43,8 @@ class Setup(NamedTuple):
     preset: LoadedPreset | None = None
     overlay: LoadedPreset | None = None
     policies: tuple[Policy, ...] = ()
+    further: tuple[LoadedPreset, ...] = ()
+    """The automatic presets of projects further out, which restrict as `overlay` does."""
 
     @classmethod
     def empty(cls, choice: Choice, layout: Layout, disk: Disk) -> "Setup":
@@ -50,7 +52,11 @@ class Setup(NamedTuple):
 
     @property
     def presets(self) -> list[LoadedPreset]:
-        return [loaded for loaded in (self.preset, self.overlay) if loaded]
+        return [loaded for loaded in (self.preset, *self.overlays) if loaded]
+
+    @property
+    def overlays(self) -> list[LoadedPreset]:
+        return [self.overlay, *self.further] if self.overlay else []
 
     @property
     def files(self) -> list[Preset | Policy]:
@@ -207,7 +213,7 @@ class Session:
         control = [CONTROL_TOOL] if any(offer.binding.model_callable for offer in offers) else []
         own = setup.preset.model.tools if setup.preset else Tools()
         return ToolSet(
-            [own, setup.overlay.model.tools] if setup.overlay else [own],
+            [own, *(overlay.model.tools for overlay in setup.overlays)],
             self.host.tools,
             [*(self.baseline or ()), *control],
             [name for active in activations for name in active.add],
