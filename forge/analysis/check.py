@@ -5,7 +5,7 @@ from pathlib import Path
 
 from forge.config.diagnostics import ConfigError, Diagnostic, error
 from forge.config.document import Document
-from forge.config.library import KINDS, PRESETS, Library, is_path
+from forge.config.library import KINDS, PRESETS, Library, is_path, is_policy
 from forge.engine import Forge
 from forge.plugins.tool_names import renames, restrictions
 from forge.policy.mcp import unmatched
@@ -18,8 +18,10 @@ def _document(library: Library, selector: str) -> Document:
         return library.select(PRESETS, selector)
     path = Path(selector).resolve()
     policy = next((found for found in library.policies() if Path(found.path).resolve() == path), None)
-    kind = next((kind for kind in KINDS if path.parent.name in kind.folders), PRESETS)
-    return policy or library.select(kind, selector)
+    kind = next((kind for kind in KINDS if path.parent.name in kind.folders), None)
+    if policy or (kind is None and is_policy(path)):
+        return policy or library.policy_at(path)
+    return library.select(kind or PRESETS, selector)
 
 
 def check_files(forge: Forge, library: Library, selectors: Sequence[str]) -> list[Diagnostic]:
@@ -33,7 +35,10 @@ def check_files(forge: Forge, library: Library, selectors: Sequence[str]) -> lis
             found += review(session, library, _document(library, selector))
         except ConfigError as problem:
             found += problem.diagnostics
-    return found + [diagnostic for policy in library.policies() for diagnostic in policy.diagnostics]
+    try:
+        return found + [each for policy in library.policies() for each in review(session, library, policy)]
+    except ConfigError as problem:
+        return [*found, *problem.diagnostics]
 
 
 def check_tool_names(forge: Forge, registered: Collection[str]) -> list[Diagnostic]:

@@ -7,12 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from forge.analysis.cases import Outcome, assuming_registered, decide, read_case
-from forge.cli.output import AsJson, PresetArgument, say, say_json, say_marked
+from forge.cli.output import AsJson, PresetArgument, complain, say, say_json, say_marked
 from forge.config.diagnostics import ForgeError, one_line
+from forge.config.library import Library
 from forge.config.models import Case
 from forge.engine import Forge
 from forge.policy.decision import Decision
 from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS
+from forge.session.effects import finish
+from forge.session.selection import automatic
 
 
 def _input(tool: str, argument: str | None) -> dict[str, Any]:
@@ -45,14 +48,43 @@ def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _explain_lines(forge: Forge, no_sandbox: bool) -> None:
+def _as_started_plainly(forge: Forge) -> Forge | None:
+    """If this preset is the automatic one and others then restrict it, a Forge under them all."""
+    live = Forge()
+    try:
+        choice, _ = automatic(live.session, Library(live.layout))
+    except ForgeError as problem:
+        if forge.preset and forge.preset.model.auto_activate:
+            complain(f"warning: without --preset, Forge would stop here: {problem}")
+        return None
+    if not choice.overlay or choice.preset != forge.session.setup.choice.preset:
+        return None
+    finish(live.start(choice))
+    if live.problem:
+        complain(f"warning: without --preset, Forge would stop here: {live.problem}")
+        return None
+    return live
+
+
+def _overlays(live: Forge) -> list[str]:
+    return [overlay.key for overlay in live.session.setup.overlays]
+
+
+def _answer(forge: Forge, live: Forge | None, case: Case) -> dict[str, Any]:
+    answer = _as_json(forge, decide(forge, case))
+    if live:
+        answer["automatic"] = {"restrictedBy": _overlays(live), **_as_json(live, decide(live, case))}
+    return answer
+
+
+def _explain_lines(forge: Forge, live: Forge | None, no_sandbox: bool) -> None:
     for number, line in enumerate(sys.stdin.buffer, 1):
         if not line.strip():
             continue
         try:
             case = read_case(json.loads(line), "<stdin>", number)
             case.sandbox = case.sandbox and not no_sandbox
-            answer = _as_json(forge, decide(forge, case))
+            answer = _answer(forge, live, case)
         except (ForgeError, ValueError, RecursionError) as problem:
             reason = f"line {number} is not a case: {problem}"
             answer = {"verdict": "deny", "reason": reason, "rule": None, "causes": [], "active": [], "error": True}
@@ -76,14 +108,16 @@ def explain(
     if jsonl == (tool is not None):
         raise ForgeError("Give a tool, as in `forge explain reviewer bash ls`, or --jsonl, but not both.")
     forge = Forge.open(preset)
+    live = _as_started_plainly(forge)
     if tool is None:
-        _explain_lines(forge, no_sandbox)
+        _explain_lines(forge, live, no_sandbox)
         return
     case = Case(tool=tool, input=_input(tool, argument), capabilities=tuple(capability or ()), sandbox=not no_sandbox)
-    outcome = decide(forge, assuming_registered(case))
+    case = assuming_registered(case)
     if as_json:
-        say_json(_as_json(forge, outcome))
+        say_json(_answer(forge, live, case))
         return
+    outcome = decide(forge, case)
     say_marked(outcome.decision.verdict, _why(outcome.decision))
     if outcome.decision.remedy:
         say(f"      {outcome.decision.remedy}")
@@ -91,3 +125,7 @@ def explain(
         say(f"      It runs {'confined, in' if outcome.decision.confined else 'unconfined, outside'} the sandbox.")
     for text, part in outcome.decision.parts:
         say_marked(part.verdict, f"{one_line(text)}\n        {_why(part)}", indent="  ")
+    if live:
+        decision = decide(live, case).decision
+        say(f"When Pi starts here without --preset, it is also restricted by {', '.join(_overlays(live))}:")
+        say_marked(decision.verdict, _why(decision), indent="  ")

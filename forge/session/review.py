@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from forge.config.automatic import candidate_in, profile_preset
+from forge.config.automatic import candidate_in, candidates_around, profile_preset
 from forge.config.diagnostics import ConfigError, Diagnostic, Origin, closest, errors_in, warning
 from forge.config.document import Document
 from forge.config.library import KINDS, PRESETS, Kind, Library
-from forge.config.models import Preset, Profile
+from forge.config.models import Policy, Preset, Profile
 from forge.config.names import MCP_PREFIX, grants
 from forge.config.node import origin_of
 from forge.config.presets import LoadedPreset, load_preset
@@ -43,11 +43,11 @@ def _covers(pattern: str, enabled: str) -> bool:
     return grants([pattern], enabled) or pattern.startswith(f"{enabled}__")
 
 
-def misspelt_tools(preset: LoadedPreset) -> Iterator[Diagnostic]:
+def misspelt_tools(file: Preset | Policy) -> Iterator[Diagnostic]:
     """A name close to one of Pi's own is more likely a slip than another extension's tool."""
-    tools = preset.model.tools
-    in_rules = (name for rule in preset.model.rules for name in rule.tools)
-    for name in (*(tools.initial or ()), *(tools.allow or ()), *tools.deny, *in_rules):
+    granted = (*(file.tools.initial or ()), *(file.tools.allow or ())) if isinstance(file, Preset) else ()
+    in_rules = (name for rule in file.rules for name in rule.tools)
+    for name in (*granted, *file.tools.deny, *in_rules):
         unusual = name not in _STOCK and "*" not in name and not name.startswith(MCP_PREFIX)
         if unusual and (meant := closest(name, _STOCK, cutoff=0.75)):
             yield warning(origin_of(name), f"'{name}' is not one of Pi's tools. Did you mean '{meant}'?")
@@ -62,7 +62,10 @@ def review(session: Session, library: Library, document: Document) -> list[Diagn
             preset = load_preset(library, document)
             found = [*preset.warnings, *selection.findings(session, preset)]
             found += lint_rules(Rulebook.of(preset, [], session.layout, session.disk))
-            found += [*_tool_findings(preset), *misspelt_tools(preset)]
+            found += [*_tool_findings(preset), *misspelt_tools(preset.model)]
+        elif isinstance(document.model, Policy):
+            found += lint_rules(Rulebook.of(None, [document], session.layout, session.disk))
+            found += misspelt_tools(document.model)
         elif isinstance(document.model, Profile) and (named := profile_preset(library, document)):
             found += errors_in(review(session, library, named))
     except ConfigError as problem:
@@ -71,6 +74,13 @@ def review(session: Session, library: Library, document: Document) -> list[Diagn
 
 
 def review_all(session: Session, library: Library) -> list[Diagnostic]:
+    try:
+        return _review_all(session, library)
+    except ConfigError as problem:
+        return list(problem.diagnostics)
+
+
+def _review_all(session: Session, library: Library) -> list[Diagnostic]:
     own = ("project", "global")
     documents = [*library.policies(), *(document for kind in KINDS for document in library.all(kind, own))]
     found = [diagnostic for document in documents for diagnostic in review(session, library, document)]
@@ -79,6 +89,12 @@ def review_all(session: Session, library: Library) -> list[Diagnostic]:
             candidate_in(library, scope)
         except ConfigError as problem:
             found += problem.diagnostics
+    try:
+        found += [
+            each for candidate in candidates_around(library) for each in review(session, library, candidate.source)
+        ]
+    except ConfigError as problem:
+        found += problem.diagnostics
     outer = {document.id for document in library.all(PRESETS, ("global", "builtin"))}
     for document in library.all(PRESETS, ("project",)):
         if document.id in outer:
