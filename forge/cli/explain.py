@@ -6,16 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
+from forge.analysis.automatic import restricted_by, started_plainly
 from forge.analysis.cases import Outcome, assuming_registered, decide, read_case
 from forge.cli.output import AsJson, PresetArgument, complain, say, say_json, say_marked
 from forge.config.diagnostics import ForgeError, one_line
-from forge.config.library import Library
 from forge.config.models import Case
 from forge.engine import Forge
 from forge.policy.decision import Decision
 from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS
-from forge.session.effects import finish
-from forge.session.selection import automatic
 
 
 def _input(tool: str, argument: str | None) -> dict[str, Any]:
@@ -48,32 +46,18 @@ def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _as_started_plainly(forge: Forge) -> Forge | None:
-    """If this preset is the automatic one and others then restrict it, a Forge under them all."""
-    live = Forge()
+def _live(forge: Forge) -> Forge | None:
     try:
-        choice, _ = automatic(live.session, Library(live.layout))
+        return started_plainly(forge)
     except ForgeError as problem:
-        if forge.preset and forge.preset.model.auto_activate:
-            complain(f"warning: without --preset, Forge would stop here: {problem}")
+        complain(f"warning: without --preset, Forge would stop here: {problem}")
         return None
-    if not choice.overlay or choice.preset != forge.session.setup.choice.preset:
-        return None
-    finish(live.start(choice))
-    if live.problem:
-        complain(f"warning: without --preset, Forge would stop here: {live.problem}")
-        return None
-    return live
-
-
-def _overlays(live: Forge) -> list[str]:
-    return [overlay.key for overlay in live.session.setup.overlays]
 
 
 def _answer(forge: Forge, live: Forge | None, case: Case) -> dict[str, Any]:
     answer = _as_json(forge, decide(forge, case))
     if live:
-        answer["automatic"] = {"restrictedBy": _overlays(live), **_as_json(live, decide(live, case))}
+        answer["automatic"] = {"restrictedBy": restricted_by(live), **_as_json(live, decide(live, case))}
     return answer
 
 
@@ -108,7 +92,7 @@ def explain(
     if jsonl == (tool is not None):
         raise ForgeError("Give a tool, as in `forge explain reviewer bash ls`, or --jsonl, but not both.")
     forge = Forge.open(preset)
-    live = _as_started_plainly(forge)
+    live = _live(forge)
     if tool is None:
         _explain_lines(forge, live, no_sandbox)
         return
@@ -127,5 +111,5 @@ def explain(
         say_marked(part.verdict, f"{one_line(text)}\n        {_why(part)}", indent="  ")
     if live:
         decision = decide(live, case).decision
-        say(f"When Pi starts here without --preset, it is also restricted by {', '.join(_overlays(live))}:")
+        say(f"When Pi starts here without --preset, it is also restricted by {', '.join(restricted_by(live))}:")
         say_marked(decision.verdict, _why(decision), indent="  ")

@@ -241,6 +241,8 @@ def test_explain_tells_of_the_automatic_preset_that_restricts_a_live_session(wor
             ["project:team"],
         )
     assert "team" not in forge_cli("explain", "reviewer", "bash", "mkdir x").stdout
+    work.preset(f"{AUTOMATIC}tools: [", "team")
+    assert "team.yaml" in forge_cli("explain", "mine", "bash", "mkdir x").stderr
 
 
 def test_forges_environment_is_protected(work, monkeypatch):
