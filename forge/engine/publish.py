@@ -29,7 +29,7 @@ def _environment(session: Session) -> dict[str, str | None]:
     }
     return {
         "FORGE_PRESET": session.preset.source.path if session.preset else session.setup.choice.preset,
-        "FORGE_ROOT": str(session.layout.root) if session.setup.presets or session.setup.policies else None,
+        "FORGE_ROOT": session.layout.for_children if session.setup.presets or session.setup.policies else None,
         "FORGE_INHERITED": json.dumps(inherited) if session.removals or overlay else None,
     }
 
