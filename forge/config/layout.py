@@ -29,6 +29,10 @@ class Layout(NamedTuple):
     """In a linked worktree, the repository's other checkouts whose files hold in it."""
     sources: tuple[Path, ...] = ()
     """The project's root in those checkouts, if it was taken over from there. The last has the presets."""
+    mirrors: tuple[tuple[Path, Path], ...] = ()
+    """For each linked worktree around this repository, its main checkout and itself."""
+    inner: Path | None = None
+    """A root nearer to the working folder, from which relative paths restrict as well."""
 
     @property
     def source(self) -> Path:
@@ -57,7 +61,12 @@ class Layout(NamedTuple):
     def here(self, folder: Path) -> Path:
         """The folder of this worktree that matches one of another checkout. Any other stands for itself."""
         tree = _innermost((self.top, *self.checkouts), folder)
-        return self.top / folder.relative_to(tree) if tree else folder
+        if tree:
+            return self.top / folder.relative_to(tree)
+        mirrored = (own / folder.relative_to(main) for main, own in self.mirrors if folder.is_relative_to(main))
+        return (
+            folder if self.top.is_relative_to(folder) and folder not in dict(self.mirrors) else next(mirrored, folder)
+        )
 
     def place_of(self, file: str) -> Path | None:
         """The project that a file belongs to, among those that hold here."""
@@ -68,14 +77,17 @@ class Layout(NamedTuple):
     def seen_from(self, file: str | None) -> "Layout":
         """With the root that a file's relative paths count from."""
         place = self.place_of(file) if file else None
-        return self._replace(root=self.here(place)) if place else self
+        if place is None or (root := self.here(place)) == self.root:
+            return self
+        # Within one repository a path is also read from the session's root, so no file permits more than it did.
+        return self._replace(root=root, inner=self.root if root.is_relative_to(self.top) else None)
 
     def twins(self) -> list["Layout"]:
         """With the matching root in each other checkout."""
         if not self.root.is_relative_to(self.top):
             return []
         below = self.root.relative_to(self.top)
-        return [self._replace(root=tree / below, top=tree, checkouts=()) for tree in self.checkouts]
+        return [self._replace(root=tree / below, top=tree, checkouts=(), inner=None) for tree in self.checkouts]
 
 
 def _innermost(trees: Sequence[Path], folder: Path) -> Path | None:
@@ -88,7 +100,9 @@ def _git_root(start: Path) -> Path | None:
 
 def _is_foreign(folder: Path, layout: Layout) -> bool:
     """Above a project may lie somebody's home, or a folder such as /tmp in which anybody can leave a `.pi`."""
-    if layout.is_users(folder / FORGE_FOLDER) or os.path.isdir(folder / ".pi" / "agent"):
+    agent = folder / ".pi" / "agent"
+    is_home = os.path.isdir(agent) and agent != layout.agent and not os.path.exists(folder / ".git")
+    if is_home or layout.is_users(folder / FORGE_FOLDER):
         return True
     try:
         is_others = os.lstat(folder / ".pi").st_uid != os.getuid()
@@ -114,15 +128,13 @@ def _is_project(folder: Path, layout: Layout) -> bool:
 
 def _found(layout: Layout) -> Layout:
     top = _git_root(layout.cwd)
-    main = main_checkout(top) if top else None
-    for folder in _upward(layout.cwd, layout):
-        if top and not folder.is_relative_to(top):
-            break
-        if _is_project(folder, layout):
+    if top is None:
+        return layout
+    for folder in (layout.cwd, *layout.cwd.parents):
+        if folder.is_relative_to(top) and _is_project(folder, layout):
             return layout._replace(root=folder)
-        if top and main and _is_project(twin := main / folder.relative_to(top), layout):
-            return layout._replace(root=folder, sources=(twin,))
-    return layout._replace(root=top or layout.cwd)
+    main = main_checkout(top)
+    return layout._replace(root=top, sources=(main,) if main and _is_project(main, layout) else ())
 
 
 def _inherited(layout: Layout, given: str) -> Layout:
@@ -141,8 +153,9 @@ def _surrounded(layout: Layout) -> Layout:
     top = _git_root(layout.root) or layout.root
     others = (*map(_git_root, layout.sources), main_checkout(top))
     checkouts = tuple(dict.fromkeys(tree for tree in others if tree and tree != top))
-    layout = layout._replace(top=top, checkouts=checkouts)
-    starts = [layout.source, layout.root, layout.cwd]
+    mirrors = tuple((main, tree) for tree in top.parents if (main := main_checkout(tree)))
+    layout = layout._replace(top=top, checkouts=checkouts, mirrors=mirrors)
+    starts = [layout.source, layout.root, layout.cwd, *(main / top.relative_to(tree) for main, tree in mirrors)]
     starts += [twin.root for each in (layout, layout._replace(root=layout.cwd)) for twin in each.twins()]
     places = dict.fromkeys(place for start in dict.fromkeys(starts) for place in _upward(start, layout))
     return layout._replace(places=tuple(sorted(places, key=lambda place: -len(layout.here(place).parts))))

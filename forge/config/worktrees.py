@@ -1,6 +1,8 @@
 """Which folders are checkouts of one repository, read from git's files without running git."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 _MAX_POINTER_BYTES = 8192
@@ -31,6 +33,15 @@ def git_folder(tree: Path) -> Path:
 
 
 def main_checkout(tree: Path) -> Path | None:
-    """None unless `tree` is a linked worktree of an ordinary clone."""
-    shared = linked_to(tree)
-    return shared.parent if shared and shared.name == ".git" else None
+    """None unless `tree` is a linked worktree and has one. It may have been moved, and so need not be pointed at."""
+    own = _named_in(tree / ".git", "gitdir: ")
+    if not own or own.parent.name != "worktrees":
+        return None
+    shared = own.parent.parent
+    if shared.name == ".git":
+        return shared.parent
+    # A submodule's git folder names its checkout.
+    with suppress(OSError):
+        if named := re.search(rb"(?m)^\s*worktree = (.+)$", (shared / "config").read_bytes()):
+            return Path(os.path.realpath(shared / os.fsdecode(named[1])))
+    return None

@@ -149,12 +149,27 @@ class PathSelector:
         # What a rule guards in a worktree, it guards in the checkout that the worktree came from.
         relative = [each for each in paths if _anchored(each, layout, False)[0] == str(layout.root)]
         self._twins = [PathSelector(relative, exempt, twin, disk) for twin in layout.twins() if relative]
+        inner = layout.inner and layout._replace(root=layout.inner, inner=None)
+        self._inner = [PathSelector(paths, exempt, inner, disk)] if inner else []
+        # A project around the main checkout speaks of a worktree elsewhere as of that checkout.
+        around = (each for each in layout.checkouts if each.is_relative_to(layout.root))
+        self._stands_for = None if layout.top.is_relative_to(layout.root) else next(around, None)
 
     @property
     def globs(self) -> list[str]:
-        return [*self._paths.globs, *self._exempt.globs, *(each for twin in self._twins for each in twin.globs)]
+        return [
+            *self._paths.globs,
+            *self._exempt.globs,
+            *(each for other in (*self._twins, *self._inner) for each in other.globs),
+        ]
 
     def selects(self, target: Target) -> bool:
+        if self._inner and self._inner[0].selects(target):
+            return True
+        if self._stands_for and inside(target.real, self._tree):
+            twin = f"{self._stands_for}{target.real[len(self._tree) :]}"
+            if twin in self._paths:
+                return twin not in self._exempt and target.real not in self._exempt
         name, real = target
         if self._twins and not inside(real, self._tree) and any(twin.selects(target) for twin in self._twins):
             return True

@@ -53,7 +53,7 @@ def test_an_outer_policy_holds_and_its_paths_count_from_its_own_project(work, in
     work.write(POLICY, "rules: [{verdict: deny, paths: ['secrets/**', 'pkg/gen/**'], except: [secrets/open]}]")
     forge = Forge.open(cwd=inner)
     assert writes(forge, "../secrets/key", "gen/x") == [False, False]
-    assert writes(forge, "../secrets/open", "secrets/x", "x") == [True, True, True]
+    assert writes(forge, "../secrets/open", "secrets/x", "x") == [True, not (inner / ".pi").exists(), True]
     assert writes(forge, f"../{POLICY}", "../.pi/forge/presets/new.yaml", "../other/.pi/forge/x") == [False] * 3
     assert runs(forge, "mv ../.pi ../gone", "rm -r ../.pi/forge") == [False, False]
 
@@ -92,6 +92,27 @@ def test_an_outer_presets_sandbox_opens_what_it_names_and_not_its_whole_project(
     bounds = Forge.open(cwd=repository(work.project / "pkg")).rulebook.bounds(Standing())
     places = ("project/pkg/x", "shared/x", "project/shared/x", "project/x")
     assert [bounds.in_reach(str(work.project.parent / each)) for each in places] == [True, True, False, False]
+
+
+def test_no_outer_or_untracked_folder_widens_a_rule(work):
+    own = str(work.preset(OWN_TREE_ONLY, "own", user=True))
+    work.write(work.home / "code/.pi/forge/policy.yaml", NO_MKDIR)
+    work.write("pkg/.pi/forge/policy.yaml", NO_MKDIR)
+    assert writes(Forge.open(own, work.write(work.home / "code/a/x", "").parent), "x", "../x") == [True, False]
+    assert writes(Forge.open(str(work.preset(OWN_TREE_ONLY)), "pkg"), "x", "../x") == [True, False]
+    tree = worktree(repository(work.home / "main"), "../tree")
+    work.write(work.home / "main/pkg/.pi/forge/policy.yaml", NO_MKDIR)
+    forge = Forge.open(cwd=work.write(tree / "pkg/x", "").parent)
+    assert (forge.layout.root, runs(forge, "mkdir x")) == (tree, [False])
+
+
+def test_a_main_checkouts_policy_reaches_every_kind_of_worktree(work):
+    git(repository(work.project), "submodule", "add", repository(work.home / "library"), "lib")
+    moved = worktree(work.project, "../trees/a").rename(work.home / "moved")
+    trees = (moved, repository(worktree(work.project, "../trees/b") / "sub"), worktree(work.project / "lib", "../../c"))
+    work.write(POLICY, "rules: [{verdict: deny, commands: [mkdir]}, {verdict: deny, paths: ['/**'], except: ['./**']}]")
+    work.write(".pi/agent/settings.json", "{}")
+    assert [runs(Forge.open(cwd=tree), "mkdir x", "touch x") for tree in trees] == [[False, True]] * 3
 
 
 def test_no_project_can_be_planted_above_this_one(work):
