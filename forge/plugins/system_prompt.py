@@ -13,7 +13,7 @@ from forge.prompt.facts import Facts
 from forge.prompt.layout import lay_out, system_rewrite
 from forge.prompt.lint import lint
 from forge.prompt.messages import Message, Request
-from forge.prompt.projection import project
+from forge.prompt.projection import project, project_keeping_updates
 from forge.prompt.regex import Rewriter
 from forge.session import lifecycle
 from forge.session.state import Run, Session
@@ -59,10 +59,11 @@ def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request,
     text = session.derive(
         "system text",
         (preset, layout, session.tools, session.host.active, session.host.prompt, session.host.model),
-        lambda: _compiler(session, preset, run, session.selected_tools, said).system_text(),
+        lambda: _compiler(session, preset, run, session.standing_tools, said).system_text(),
     )
     rewriter = _rewriter(session)
-    project(request, text, preset.model.mode, system_rewrite(preset.model, rewriter))
+    put = project_keeping_updates if session.host.system_updates else project
+    put(request, text, preset.model.mode, system_rewrite(preset.model, rewriter))
     if preset.model.regex.rules or any(item.role != "system" for item in preset.model.items):
         leading, *rest = request.messages
         older = (i for i, m in enumerate(rest) if m.position is not None and m.position < layout["messages"])

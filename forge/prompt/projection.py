@@ -55,3 +55,18 @@ def project(request: Request, text: str, mode: Mode, rewrite: Callable[[str], st
     messages = [_without(message, dropped) for message in request.messages]
     messages[0] = replace(messages[0], content=rewrite(whole) if rewrite else whole)
     request.messages = messages
+
+
+def project_keeping_updates(request: Request, text: str, mode: Mode, rewrite: Callable[[str], str] | None) -> None:
+    """For a model that takes system updates. Folding Pi's into the rewritten text would change what is cached."""
+    if rewrite is None or request.forced_prompt is not None or (mode == "replace" and text):
+        project(request, text, mode, rewrite)
+        return
+    leading = Request(request.messages[:1])
+    project(leading, text, mode, rewrite)
+
+    def rewritten(message: Message) -> Message:
+        own = {name: rewrite(each) for name, each in message.sections.items() if each and name in PI_SECTIONS}
+        return replace(message, sections={**message.sections, **own}) if own else message
+
+    request.messages = [*leading.messages, *map(rewritten, request.messages[1:])]

@@ -207,6 +207,11 @@ class Session:
         """The tools that a prompt should speak of."""
         return list(self.host.active if self.baseline is None else self.tools.effective)
 
+    @property
+    def standing_tools(self) -> list[str]:
+        """The same with no capability on. The system text speaks of these, so that enabling one keeps the cache."""
+        return list(self.tools_with(()).effective) if self.activations and self.baseline else self.selected_tools
+
     def tools_with(self, activations: Sequence[Activation], setup: Setup | None = None) -> ToolSet:
         setup = setup or self.setup
         offers = setup.preset.offers.values() if setup.preset else ()
