@@ -18,6 +18,7 @@ from forge.hosts.installer import Pi, fetch_sandbox, find_pi, pi_on_path
 from forge.hosts.matrix import load_matrix
 from forge.hosts.pi.driver import gated_pi
 from forge.hosts.pi.loader import installed_path, loader_settings
+from forge.hosts.pi.rival import conflicts
 from forge.hosts.rpc.errors import PiError
 from forge.policy.rulebook import Rulebook
 from forge.testing.model import ScriptedModel, call
@@ -123,6 +124,7 @@ def _findings(approve: bool) -> Iterator[Finding]:
         yield "ok", f"The loader is at {loader}."
     else:
         yield "warning", f"The loader starts {settings['python']}, not this Forge. `forge install` changes that."
+    yield from (("error", conflict) for conflict in conflicts(find_layout()))
     rulebook, failure = _rules_here()
     if failure:
         yield "error", f"Forge stops in this project: {failure}"

@@ -1,14 +1,20 @@
 """forge install, forge uninstall"""
 
+import typer
+
 from forge.cli.output import complain, say
 from forge.config.layout import find_layout
 from forge.hosts.installer import fetch_sandbox, pi_on_path
 from forge.hosts.matrix import load_matrix
 from forge.hosts.pi.loader import installed_path, write_loader
+from forge.hosts.pi.rival import conflicts
 
 
 def install() -> None:
     """Make every Pi that you start load Forge."""
+    if found := conflicts(find_layout()):
+        complain("\n".join([*found, "Then run `forge install` again."]))
+        raise typer.Exit(1)
     matrix = load_matrix()
     pi = pi_on_path()
     if pi is None:
