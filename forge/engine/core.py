@@ -210,7 +210,11 @@ class Forge:
     def request_unseen(self) -> None:
         """A request is going out that the host never offered for editing."""
         self.require_ready()
-        lifecycle.stop_compiling(self.session)
+        lifecycle.stop_compiling(self.session, "does not let Forge edit requests")
+
+    def prompt_parts_missing(self) -> None:
+        """The host has not said what its own prompt is made of, so slots would be empty."""
+        lifecycle.stop_compiling(self.session, "does not tell Forge the parts of its prompt")
 
     def message_end(self, message: Message) -> Message:
         messages = [message]

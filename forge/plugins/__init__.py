@@ -8,6 +8,7 @@ from forge.plugins import (
     codemode,
     compaction,
     gate,
+    pi_forge,
     preset_commands,
     profile_commands,
     rules,
@@ -22,5 +23,5 @@ from forge.plugins import (
 def built_in_plugins(sandboxing: sandbox.Sandboxing, *, audited: bool) -> list[object]:
     """In the order in which their hooks run."""
     judging = [gate, sandboxing, rules, children, codemode, tool_names]
-    prompting = [capabilities, system_prompt, shims, capability_tool, compaction.Compaction()]
+    prompting = [capabilities, system_prompt, shims, pi_forge, capability_tool, compaction.Compaction()]
     return [*judging, *prompting, preset_commands, profile_commands, status.Status(), *([audit] if audited else [])]

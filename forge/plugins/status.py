@@ -75,6 +75,7 @@ class Status:
             session.notify(text)
             return
         try:
+            self._capture_file.parent.mkdir(parents=True, exist_ok=True)
             self._capture_file.touch(mode=0o600)
             self._capture_file.write_text(text + "\n", encoding="utf-8")
             session.notify(f"The request is in {self._capture_file}.")

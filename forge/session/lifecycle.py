@@ -8,7 +8,7 @@ from forge.config.diagnostics import ForgeError
 from forge.config.library import KINDS, Library
 from forge.config.snapshot import Snapshot
 from forge.policy.rulebook import Standing
-from forge.session import activations, baseline, entries, profiles, selection
+from forge.session import activations, baseline, entries, pi_forge, profiles, selection
 from forge.session.effects import Flow
 from forge.session.state import Branch, Choice, Run, Session
 
@@ -85,11 +85,12 @@ def start(
     # A new or another session has its own tools; the others go on from the one that ended.
     tools = memory.get("tools") if reason in ("recover", "reload", "fork", "repeat") else None
     try:
+        branch = pi_forge.translated(branch)
         take_branch(session, branch, tools, recovering=reason in ("recover", "repeat"))
         stored = entries.latest(branch, entries.PRESET)
         if stored and (reason == "resume" if remembered else requested is None):
             choice, snapshot = _with_files(Choice(stored["preset"], stored["overlay"]), stored["paths"]), None
-    except (ForgeError, KeyError, TypeError) as problem:
+    except (ForgeError, KeyError, TypeError, AttributeError) as problem:
         cause = problem if isinstance(problem, ForgeError) else "This session's Forge entries are damaged."
         selection.halt(session, choice, ForgeError(cause))
         session.selection = session.selection._replace(awaits_choice=True)
@@ -126,7 +127,7 @@ def take_branch(
 
 def navigate(session: Session, branch: Sequence[entries.Entry]) -> None:
     """Another branch has its own capabilities, but the preset stays."""
-    take_branch(session, branch, baseline.saved(session))
+    take_branch(session, pi_forge.translated(branch), baseline.saved(session))
     if not session.problem:
         selection.store_choice(session)
         activations.end_foreign(session)
@@ -149,11 +150,11 @@ def note_sandbox(session: Session, standing: Standing) -> None:
         session.sandbox = standing
 
 
-def stop_compiling(session: Session) -> None:
+def stop_compiling(session: Session, lack: str) -> None:
     if session.process.compiles:
         session.process = session.process._replace(compiles=False)
         session.warn_once(
-            f"Pi {session.host.version} does not let Forge edit requests: tool policy is enforced, "
+            f"Pi {session.host.version} {lack}: tool policy is enforced, "
             "but a preset's text is not sent. See `forge hosts`."
         )
 

@@ -156,6 +156,8 @@ class Bridge:
             self.forge.prepare_sandbox()
 
     def _before_agent_start(self, frame: frames.Prompt) -> None:
+        if frame.get("lacksOptions"):
+            self.forge.prompt_parts_missing()
         self.forge.before_agent_start(frame.get("prompt"))
 
     def _context(self, frame: frames.Context) -> frames.Patch:

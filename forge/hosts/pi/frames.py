@@ -33,6 +33,7 @@ class Resume(Frame):
 
 class Prompt(Frame):
     prompt: NotRequired[str]
+    lacksOptions: NotRequired[bool]
 
 
 class Context(Frame):

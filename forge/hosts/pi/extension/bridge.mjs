@@ -33,7 +33,7 @@ export function forgeEntries(ctx) {
   return ctx.sessionManager
     .getBranch()
     .flatMap((entry) =>
-      entry.type === "custom" && entry.customType.startsWith("forge-")
+      entry.type === "custom" && /^(pi-)?forge-/.test(entry.customType)
         ? [{ type: entry.customType, data: entry.data }]
         : [],
     );

@@ -13,7 +13,11 @@ const COMMANDS = {
   capability: "Turn Forge capabilities on and off",
   profile: "Apply a model, thinking level and preset together",
   forge: "Show Forge's status, recent decisions or the next request",
+  payload: "The same as /forge payload",
+  intercept: "The same as /forge payload next",
 };
+/** @type {Record<string, string>} What pi-forge's commands stand for after /forge. */
+const SHORTCUTS = { payload: "payload ", intercept: "payload next " };
 
 /**
  * @param {import("./bridge.mjs").API} pi
@@ -82,14 +86,14 @@ export function connect(pi, host, settings, shared) {
       description,
       async handler(text, ctx) {
         try {
-          await bridge.send(ctx, "command", { name, text });
+          await bridge.send(ctx, "command", name in SHORTCUTS ? { name: "forge", text: SHORTCUTS[name] + text } : { name, text });
           await bridge.send(ctx, "prepare");
         } catch (error) {
           complain(ctx, error);
         }
       },
       async getArgumentCompletions(text) {
-        const values = current ? await bridge.send(current, "complete", { name, text }).catch(() => []) : [];
+        const values = current && !(name in SHORTCUTS) ? await bridge.send(current, "complete", { name, text }).catch(() => []) : [];
         return values.map((/** @type {string} */ value) => ({ value, label: value }));
       },
     });

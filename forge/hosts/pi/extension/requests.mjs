@@ -45,7 +45,8 @@ export class Requests {
       const { sections, customPrompt, forceSystemPrompt, ...pieces } = this.#options ?? {};
       this.#prompt = { ...structuredClone(pieces), docs };
       // Older hosts ignore an abort here, so a failure waits for the next event.
-      await bridge.send(ctx, "before_agent_start", { prompt: /** @type {any} */ (event).prompt }).catch((error) => {
+      const fields = { prompt: /** @type {any} */ (event).prompt, lacksOptions: !event.systemPromptOptions };
+      await bridge.send(ctx, "before_agent_start", fields).catch((error) => {
         startFailure = error;
       });
     });
