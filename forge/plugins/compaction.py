@@ -4,8 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from forge.config import models
+from forge.config.diagnostics import ConfigError
 from forge.hookspecs import hookimpl
 from forge.prompt.cut import Cut, find_cut
+from forge.prompt.redaction import rewritten_texts, summary_rules
+from forge.prompt.regex import Rewriter
 from forge.session import effects, entries
 from forge.session.effects import Flow
 from forge.session.state import Session
@@ -34,6 +37,17 @@ def _fault(reply: effects.ModelReply, room: int) -> str | None:
     return "the reply did not fit" if reply.truncated or len(reply.text) > room * _CHARACTERS_PER_TOKEN else None
 
 
+def _summarise(session: Session, cut: Cut) -> Flow[effects.ModelReply]:
+    texts = None
+    if session.preset and (rules := summary_rules(session.preset.model)):
+        conversation = yield from effects.conversation_texts()
+        try:
+            texts = rewritten_texts(rules, session.derive(Rewriter, (session.setup,), Rewriter), conversation)
+        except ConfigError as problem:
+            return effects.ModelReply("", None, str(problem), aborted=False, called_tool=False, truncated=False)
+    return (yield from effects.summarise(cut.first_kept, texts))
+
+
 class Compaction:
     def __init__(self) -> None:
         self._stuck_above = False
@@ -45,6 +59,7 @@ class Compaction:
         self._soft_failed = False
         self._handoff_failures = 0
         self._handoff_pause = 0
+        self._declined: str | None = None
 
     @hookimpl
     def subscriptions(self, session: Session) -> Iterator[str]:
@@ -72,11 +87,17 @@ class Compaction:
         if summary != self._summary:
             self._begin(summary)
         for method in settings.method_order:
-            reply = yield from self._attempt(method, cut)
+            reply = yield from self._attempt(session, method, cut)
             if reply is None:
                 continue
             if reply.aborted:
                 return None
+            if reply.declined:
+                # It cost nothing, so it is tried again at the next turn, but without saying the same again.
+                if reply.error != self._declined:
+                    session.notify(f"Forge: {method} compaction was skipped: {reply.error}.", "warning")
+                self._declined = reply.error
+                continue
             if fault := _fault(reply, room):
                 self._note_failure(method)
                 session.notify(f"Forge: {method} compaction failed ({fault}). No history was lost.", "warning")
@@ -91,9 +112,9 @@ class Compaction:
             }
         return None
 
-    def _attempt(self, method: str, cut: Cut) -> Flow[effects.ModelReply | None]:
+    def _attempt(self, session: Session, method: str, cut: Cut) -> Flow[effects.ModelReply | None]:
         if method == "soft":
-            return None if self._soft_failed else (yield from effects.summarise(cut.first_kept))
+            return None if self._soft_failed else (yield from _summarise(session, cut))
         if self._handoff_pause:
             self._handoff_pause -= 1
             return None

@@ -14,6 +14,7 @@ from forge.prompt.layout import lay_out, system_rewrite
 from forge.prompt.lint import lint
 from forge.prompt.messages import Message, Request
 from forge.prompt.projection import project, project_keeping_updates
+from forge.prompt.redaction import quoted
 from forge.prompt.regex import Rewriter
 from forge.session import lifecycle
 from forge.session.state import Run, Session
@@ -56,6 +57,7 @@ def _fix_layout(session: Session, run: Run, request: Request) -> dict[str, Any]:
 
 def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request, layout: dict[str, Any]) -> None:
     said = layout["said"] if run.prompt is None else run.prompt
+    said = quoted(preset.model, _rewriter(session), said, in_system=True)
     text = session.derive(
         "system text",
         (preset, layout, session.tools, session.host.active, session.host.prompt, session.host.model),
@@ -68,7 +70,7 @@ def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request,
         leading, *rest = request.messages
         older = (i for i, m in enumerate(rest) if m.position is not None and m.position < layout["messages"])
         cut = max(older, default=-1) + 1
-        compiler = _compiler(session, preset, run, layout["tools"], layout["said"])
+        compiler = _compiler(session, preset, run, layout["tools"], quoted(preset.model, rewriter, layout["said"]))
         request.messages = [leading, *lay_out(compiler, rewriter, rest[:cut], rest[cut:])]
 
 

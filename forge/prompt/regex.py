@@ -14,6 +14,8 @@ MAX_GROWTH_BYTES = 10 * 2**20
 
 _TOKEN = re.compile(r"\$(?:[$&`']|\d\d?|<[^>]*>)")
 _REWRITABLE = ("user", "assistant", "toolResult", "custom")
+_SUMMARIES = ("compactionSummary", "branchSummary")
+_TYPED_COMMAND = "bashExecution"
 _REMEMBERED_TEXTS = 20_000
 
 
@@ -65,17 +67,30 @@ def _substitute(rule: RegexRule, texts: Sequence[str]) -> list[str | None]:
     return results
 
 
+def _covers(rule: RegexRule, role: str) -> bool:
+    if role in _SUMMARIES:
+        # The host writes its own summaries from the stored text, so they can quote what a rule hides.
+        return rule.frequency == "request" and (rule.roles is None or role in rule.roles)
+    if role == _TYPED_COMMAND:
+        return rule.roles is None or role in rule.roles or "user" in rule.roles
+    return role in _REWRITABLE and (rule.roles is None or role in rule.roles)
+
+
 def _eligible(rule: RegexRule, messages: Sequence[Message]) -> list[int]:
     indexes = [
         index
         for index, message in enumerate(messages)
         if not message.control
-        and message.role in _REWRITABLE
-        and (rule.roles is None or message.role in rule.roles)
+        and _covers(rule, message.role)
         and (rule.min_depth or 0) <= (depth := len(messages) - 1 - index)
         and (rule.max_depth is None or depth <= rule.max_depth)
     ]
-    return indexes[-rule.max_messages :] if rule.max_messages else indexes
+    if not rule.max_messages:
+        return indexes
+    # Commands and summaries use none of the count, so that they cannot push a message out of a rule's reach.
+    counted = [index for index in indexes if messages[index].role in _REWRITABLE]
+    first = counted[-rule.max_messages] if len(counted) >= rule.max_messages else 0
+    return [index for index in indexes if index >= first]
 
 
 def _rewritten_part(part: Part, new: dict[str, str]) -> Part:

@@ -152,17 +152,25 @@ class ModelReply(NamedTuple):
     aborted: bool
     called_tool: bool
     truncated: bool
+    declined: bool = False
+    """No request was made, and `error` says why."""
 
 
 def _ask_model(effect: Effect) -> Flow[ModelReply]:
     reply = yield effect
-    flags = (bool(reply.get(name)) for name in ("aborted", "calledTool", "truncated"))
+    flags = (bool(reply.get(name)) for name in ("aborted", "calledTool", "truncated", "declined"))
     return ModelReply(reply.get("text", ""), reply.get("usage"), reply.get("error"), *flags)
 
 
-def summarise(first_kept: str) -> Flow[ModelReply]:
-    """The host's own summary of everything before an entry."""
-    return _ask_model(Effect("summarise", {"firstKept": first_kept}))
+def conversation_texts() -> Flow[list[tuple[str, list[str]]]]:
+    """The role and the texts of each stored message."""
+    answer = yield Effect("conversation_texts", {})
+    return [(role, texts) for role, texts in answer]
+
+
+def summarise(first_kept: str, texts: Sequence[Sequence[str]] | None = None) -> Flow[ModelReply]:
+    """The host's own summary of everything before an entry. `texts` stand in for `conversation_texts`."""
+    return _ask_model(Effect("summarise", {"firstKept": first_kept, "texts": texts}))
 
 
 def continue_with(text: str) -> Flow[ModelReply]:

@@ -2,9 +2,12 @@
 
 const NO_USAGE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 
+/** Where a message without `content` has its text: a summary, or what the user ran with `!`. @param {any} message */
+export const fieldsOf = (message) => (message.role === "bashExecution" ? ["command", "output"] : ["summary"]);
+
 /** @param {any} message @returns {any[]} */
 function partsOf(message) {
-  const content = message.content ?? message.summary ?? `${message.command ?? ""}${message.output ?? ""}`;
+  const content = message.content ?? fieldsOf(message).map((name) => ({ type: "text", text: message[name] ?? "" }));
   return typeof content === "string" ? [{ type: "text", text: content }] : content;
 }
 
@@ -28,7 +31,7 @@ export function outline(message, withTexts) {
   const parts = partsOf(message).map((part) => {
     const text = wordsOf(part);
     const head = [part.type, text.length, !/\S/.test(text), part.id];
-    return withTexts && part.type === "text" && message.content != null ? [...head, text] : head;
+    return withTexts && part.type === "text" ? [...head, text] : head;
   });
   const model = message.model && `${message.provider}/${message.model}`;
   return { role, at, parts, call: message.toolCallId, model, error: message.errorMessage };
@@ -57,6 +60,13 @@ export function edited(message, edit) {
     result.content = edit.parts.map((/** @type {[number, string | null]} */ [position, text]) =>
       text === null ? parts[position] : { type: "text", text },
     );
+  }
+  if (edit.parts && message.content == null) {
+    const texts = new Map(edit.parts);
+    for (const [position, name] of fieldsOf(message).entries()) {
+      if (texts.get(position) !== null) result[name] = texts.get(position) ?? "";
+    }
+    delete result.content;
   }
   if (edit.sections) {
     result.content = edit.content;

@@ -1,5 +1,6 @@
 // Prompts and model requests. A request that Python has not seen is not sent.
 import { complain } from "./effects.mjs";
+import { Others } from "./others.mjs";
 import { fits, outline, patched, textOf } from "./outline.mjs";
 
 /** @typedef {import("./bridge.mjs").Bridge} Bridge */
@@ -8,8 +9,6 @@ import { fits, outline, patched, textOf } from "./outline.mjs";
 export class Requests {
   /** @type {any[]} The latest request's messages, as Pi gave them. */
   messages = [];
-  /** @type {any} The latest request, as the provider got it. */
-  payload;
   /** @type {any} */
   #options;
   /** @type {string | undefined} */
@@ -23,6 +22,7 @@ export class Requests {
     const { pi, host } = (this.bridge = bridge);
     const docs = { readme: host.getReadmePath(), docs: host.getDocsPath(), examples: host.getExamplesPath() };
     this.#prompt = { docs };
+    this.others = new Others(bridge);
     bridge.facts.prompt = () => this.#prompt;
 
     /** @param {Context} ctx @param {string} type @param {object} [fields] */
@@ -60,19 +60,20 @@ export class Requests {
       this.messages = event.messages;
       if (ctx.signal?.aborted) return;
       try {
-        return { messages: await this.compile(ctx, event.messages) };
+        const messages = await this.compile(ctx, event.messages);
+        this.others.latest?.compiled(event.messages, messages);
+        return { messages };
       } catch (error) {
         complain(ctx, error);
         ctx.abort();
       }
     });
     pi.on("before_provider_request", async ({ payload }, ctx) => {
-      this.payload = payload;
       if (!this.#contextFires && !(await passes(ctx, "context_missing"))) ctx.abort();
       if (bridge.wants.has("provider_request")) await passes(ctx, "provider_request", { payload });
     });
     pi.on("agent_settled", async (_event, ctx) => {
-      this.#options = this.#forced = this.payload = undefined;
+      this.#options = this.#forced = this.others.latest = undefined;
       this.messages = [];
       // What expires with the run must end even if the process that held it has just died.
       const settle = () => bridge.send(ctx, "settled");

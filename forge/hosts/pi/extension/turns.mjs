@@ -1,11 +1,29 @@
 // The end of a turn, and the model requests that Python can ask for there.
 import { messageOf, settingsOf } from "./effects.mjs";
-import { textOf } from "./outline.mjs";
+import { varying } from "./others.mjs";
+import { fieldsOf, textOf } from "./outline.mjs";
 
 /** @typedef {import("./bridge.mjs").Context} Context */
 
-// The keys in which providers carry the conversation, and the limit that depends on its length.
-const VARIES = /^(messages|input|contents|context|max_?\w*tokens)$/i;
+const NO_TIMEOUT_MS = 2 ** 31 - 1;
+const MODEL_CHANGED = "the model has changed since the last request";
+
+/** @param {any} part */
+const isNotThinking = (part) => part.type !== "thinking";
+
+/** @param {string} reason */
+const declined = (reason) => ({ error: reason, declined: true });
+
+/** A copy with each of its texts passed through `change`. @param {any} message @param {(text: string) => string} change */
+function withTexts(message, change) {
+  const { content } = message;
+  if (content == null) {
+    return { ...message, ...Object.fromEntries(fieldsOf(message).map((name) => [name, change(message[name] ?? "")])) };
+  }
+  if (typeof content === "string") return { ...message, content: change(content) };
+  const changed = (/** @type {any} */ part) => (part.type === "text" ? { ...part, text: change(part.text) } : part);
+  return { ...message, content: content.map(changed) };
+}
 
 /** @param {Context} ctx @param {() => Promise<object>} request */
 const settled = (ctx, request) =>
@@ -20,6 +38,17 @@ export function watchTurns(bridge, requests) {
   let context;
   /** @param {Context} ctx @returns {any} */
   const modelOf = (ctx) => ctx.model;
+  const { others } = requests;
+  /** The options that Pi gives every request of its own. @param {Context} ctx */
+  const asPiSends = (ctx) => {
+    const settings = settingsOf(host, ctx);
+    const { timeoutMs, maxRetries, maxRetryDelayMs } = settings.getProviderRetrySettings();
+    const limit = timeoutMs ?? (settings.getHttpIdleTimeoutMs() || NO_TIMEOUT_MS);
+    return { timeoutMs: limit, maxRetries, maxRetryDelayMs, transformHeaders: others.withHeaders };
+  };
+  /** @param {number} [end] @returns {any[]} The messages of the entries before that one. */
+  const conversation = (end) =>
+    context.contextEntries.slice(0, end).flatMap(({ messages }) => messages.filter(({ role }) => role !== "system"));
 
   bridge.whenWanted("turn_end", () =>
     pi.on("turn_end", async (event, ctx) => {
@@ -47,7 +76,15 @@ export function watchTurns(bridge, requests) {
     settled(ctx, async () => {
       const all = context.contextMessages;
       const turn = all.slice(all.findLastIndex((message) => message.role === "assistant"));
-      const messages = host.convertToLlm(await requests.compile(ctx, [...requests.messages, ...turn]));
+      const [sent, model] = [others.latest, modelOf(ctx)];
+      if (!sent?.payload) return declined("Forge could not see the last request as it was sent");
+      if (sent.model?.provider !== model.provider || sent.model?.id !== model.id) return declined(MODEL_CHANGED);
+      // Other extensions' hooks have not seen this turn. It can be left out as long as no cut can fall inside it.
+      const staysWhole = turn.slice(1).every((message) => message.role === "toolResult");
+      if (sent.edited || (sent.hooked && !staysWhole)) {
+        return declined("another extension edits requests, and Pi cannot run its hooks on a handoff");
+      }
+      const messages = host.convertToLlm(await requests.compile(ctx, [...requests.messages, ...(sent.hooked ? [] : turn)]));
       const settings = settingsOf(host, ctx);
       if (settings.getBlockImages() && JSON.stringify(messages).includes('"type":"image"')) {
         throw new Error("it would send images, which the settings block");
@@ -55,17 +92,18 @@ export function watchTurns(bridge, requests) {
       messages.push({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
       const thinking = pi.getThinkingLevel();
       const reply = await ctx.modelRegistry
-        .streamSimple(modelOf(ctx), /** @type {any} */ ({ messages }), {
+        .streamSimple(model, /** @type {any} */ ({ messages }), {
           reasoning: thinking === "off" ? undefined : thinking,
           thinkingBudgets: settings.getThinkingBudgets(),
           sessionId: ctx.sessionManager.getSessionId(),
           signal: ctx.signal,
+          ...asPiSends(ctx),
           // A change to any other key, the tools or the thinking settings say, voids the provider's cache.
-          onPayload: (/** @type {any} */ payload) =>
-            requests.payload && {
-              ...requests.payload,
-              ...Object.fromEntries(Object.entries(payload).filter(([key]) => VARIES.test(key))),
-            },
+          onPayload(/** @type {any} */ payload) {
+            // A virtual model can route this request elsewhere.
+            if (payload.model !== sent.named) throw new Error(MODEL_CHANGED);
+            return { ...sent.payload, ...varying(payload) };
+          },
         })
         .result();
       return {
@@ -77,14 +115,22 @@ export function watchTurns(bridge, requests) {
       };
     });
 
-  bridge.effects.summarise = ({ firstKept }, ctx) =>
+  bridge.effects.conversation_texts = () =>
+    conversation().map((message) => {
+      /** @type {string[]} */
+      const texts = [];
+      withTexts(message, (text) => (texts.push(text), text));
+      return [message.role, texts];
+    });
+
+  bridge.effects.summarise = ({ firstKept, texts }, ctx) =>
     settled(ctx, () => {
       const end = context.contextEntries.findIndex(({ sourceEntry }) => sourceEntry.id === firstKept);
-      const before = context.contextEntries.slice(0, end).flatMap(({ messages }) => messages);
+      const before = conversation(end).map((m, index) => (texts ? withTexts(m, () => texts[index].shift()) : m));
       const previous = before.find((message) => message.role === "compactionSummary");
       const history = before
-        .filter((message) => message.role !== "system" && message !== previous)
-        .map((m) => (m.role === "assistant" ? { ...m, content: m.content.filter((p) => p.type !== "thinking") } : m));
+        .filter((message) => message !== previous)
+        .map((m) => (m.role === "assistant" ? { ...m, content: m.content.filter(isNotThinking) } : m));
       // Older hosts cap the output at a share of the reserve, so give one that leaves only the model's limit.
       const reserve = 2 * modelOf(ctx).contextWindow;
       const [apiKey, headers, focus] = [undefined, undefined, undefined];
@@ -98,7 +144,8 @@ export function watchTurns(bridge, requests) {
         focus,
         previous?.summary,
         pi.getThinkingLevel(),
-        (model, request, options) => ctx.modelRegistry.streamSimple(model, request, options),
+        (model, request, options) =>
+          ctx.modelRegistry.streamSimple(model, request, { ...options, ...asPiSends(ctx) }),
       );
     });
 }

@@ -1,0 +1,34 @@
+"""A preset's regex rules on conversation text that reaches a model outside the history."""
+
+from collections.abc import Sequence
+
+from forge.config.models import HISTORY_SLOT, Preset, RegexRule
+from forge.prompt.layout import outgoing_rules
+from forge.prompt.messages import Message, text_part
+from forge.prompt.regex import Rewriter
+
+
+def quoted(preset: Preset, rewriter: Rewriter, said: str, *, in_system: bool = False) -> str:
+    """The user's message as templates, slots and macros get it."""
+    rules = outgoing_rules(preset, "history")
+    if in_system:
+        # Any other compiled rule meets the finished text, and must not apply twice.
+        later = outgoing_rules(preset, "compiled", "system")
+        rules += [rule for rule in outgoing_rules(preset, "compiled") if rule not in later]
+    redacting = [rule for rule in rules if rule.frequency == "request"]
+    return rewriter.messages(redacting, [Message.of("user", said)])[0].text if said else said
+
+
+def summary_rules(preset: Preset) -> list[RegexRule]:
+    """What a summary covers is history, so the rules for a turn apply too."""
+    has_slot = any(item.enabled and item.slot == HISTORY_SLOT for item in preset.items)
+    history = [rule for rule in outgoing_rules(preset, "history") if has_slot or rule.frequency == "request"]
+    return history + outgoing_rules(preset, "compiled")
+
+
+def rewritten_texts(
+    rules: Sequence[RegexRule], rewriter: Rewriter, conversation: Sequence[tuple[str, Sequence[str]]]
+) -> list[list[str]]:
+    """Takes each message's role and texts, and gives its new texts."""
+    messages = [Message(role, tuple(map(text_part, texts))) for role, texts in conversation]
+    return [[part.text or "" for part in message.parts] for message in rewriter.messages(rules, messages)]
