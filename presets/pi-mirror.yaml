@@ -13,5 +13,6 @@ items:
   - {id: appended, role: system, slot: append-system-prompt}
   - {id: project, role: system, slot: project-context}
   - {id: skills, role: system, slot: skills, options: {requireReadTool: true}}
+  - {id: model, role: system, slot: active-model}
   - {id: cwd, role: system, slot: cwd}
   - {id: history, slot: chat-history}

@@ -1,13 +1,17 @@
 """Putting a preset's system text on a request while leaving other extensions' sections alone."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from forge.config.models import Mode
 from forge.prompt.messages import Message, Request
 
-PI_SECTIONS = ("preamble", "tools", "rules", "docs", "addendum", "project_context", "skills", "cwd")
+PI_SECTIONS = ("preamble", "tools", "rules", "docs", "addendum", "project_context", "skills", "model", "cwd")
 PRESET_SECTION = "forge-preset"
+
+_GAP = "\0"
+_PI_SECTION = re.compile(rf"^<({'|'.join(PI_SECTIONS)})>\n.*?\n</\1>", re.DOTALL | re.MULTILINE)
 
 
 def _join(*texts: str | None) -> str:
@@ -19,6 +23,21 @@ def _base(request: Request) -> str:
     for message in request.messages:
         sections.update(message.sections)
     return _join(request.messages[0].content, *(text for name, text in sections.items() if name in PI_SECTIONS))
+
+
+def _in_place_of_pis(request: Request, forced: str, text: str) -> str:
+    """A forced prompt with `text` where Pi's own was. Other extensions' sections leave it too: they are sent anyway."""
+    sections = {section for message in request.messages for section in message.sections.values() if section}
+    # The longest first, as a context file can quote a shorter one.
+    for section in sorted(sections, key=len, reverse=True):
+        forced = forced.replace(section, _GAP, 1)
+    if _GAP not in forced:
+        return _join(text, forced)
+    before, _, rest = forced.partition(_GAP)
+    within, _, after = rest.rpartition(_GAP)
+    # The extension may have copied a section that has changed since, as the tools do when a preset limits them.
+    added = _PI_SECTION.sub(_GAP, within).split(_GAP)
+    return _join(before.strip(), text, *map(str.strip, added), after.strip())
 
 
 def _without(message: Message, dropped: Callable[[str], bool]) -> Message:
@@ -44,6 +63,8 @@ def project(request: Request, text: str, mode: Mode, rewrite: Callable[[str], st
         if text:
             request.messages[0] = _add(request.messages[0], text, mode)
         return
+    if replaces and forced is not None:
+        text = _in_place_of_pis(request, forced, text)
     base = _base(request) if forced is None else forced
     whole = text if replaces else _join(text, base) if mode == "prepend" else _join(base, text)
     # A forced prompt stands for every section, the other extensions' too.

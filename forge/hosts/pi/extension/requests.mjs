@@ -38,12 +38,17 @@ export class Requests {
       !preparation.userWantsSummary || (await passes(ctx, "ready")) ? undefined : { cancel: true },
     );
 
+    const readOptions = () => {
+      const { sections, customPrompt, forceSystemPrompt, ...pieces } = this.#options ?? {};
+      const prompt = { ...pieces, docs };
+      if (JSON.stringify(prompt) !== JSON.stringify(this.#prompt)) this.#prompt = structuredClone(prompt);
+    };
+
     /** @type {unknown} */
     let startFailure;
     pi.on("before_agent_start", async (event, ctx) => {
       this.#options = event.systemPromptOptions;
-      const { sections, customPrompt, forceSystemPrompt, ...pieces } = this.#options ?? {};
-      this.#prompt = { ...structuredClone(pieces), docs };
+      readOptions();
       // Older hosts ignore an abort here, so a failure waits for the next event.
       const fields = { prompt: /** @type {any} */ (event).prompt, lacksOptions: !event.systemPromptOptions };
       await bridge.send(ctx, "before_agent_start", fields).catch((error) => {
@@ -51,6 +56,8 @@ export class Requests {
       });
     });
     pi.on("agent_start", async (_event, ctx) => {
+      // Extensions that load after Forge have now added their part.
+      if (this.#options) readOptions();
       if (startFailure) complain(ctx, startFailure);
       if (startFailure || !(await passes(ctx, "ready"))) ctx.abort();
       startFailure = undefined;
