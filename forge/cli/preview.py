@@ -1,24 +1,51 @@
 """forge preview"""
 
+from typing import Annotated
+
+import typer
+
+from forge.analysis.preview import Preview, as_text, preset_of
 from forge.analysis.preview import preview as compiled
-from forge.cli.output import AsJson, PresetArgument, say, say_json
+from forge.cli.output import Approve, AsJson, PresetArgument, complain, say, say_json
+from forge.config.diagnostics import ForgeError
 from forge.engine import Forge
+from forge.plugins.system_prompt import OFFLINE
 
 
-def preview(preset: PresetArgument, as_json: AsJson = False) -> None:
-    """Show the compiled system prompt, messages and tools."""
-    loaded, system, messages, tools = compiled(Forge.open(preset))
-    if as_json:
-        say_json(
-            {
-                "preset": loaded.key,
-                "mode": loaded.model.mode,
-                "system": system.text,
-                "messages": [{"role": message.role, "text": message.text} for message in messages],
-                "tools": tools,
-            }
-        )
+def _from_pi(forge: Forge, preset: str, approve: bool) -> Preview:
+    from forge.hosts.pi.preview import ask, users_launch
+
+    try:
+        return ask(users_launch(approve=approve), preset).preview
+    except (ForgeError, OSError) as problem:
+        return compiled(forge)._replace(notes=(str(problem), OFFLINE))
+
+
+def preview(
+    preset: PresetArgument,
+    offline: Annotated[bool, typer.Option("--offline", help="Start no Pi, and leave out what only Pi knows.")] = False,
+    approve: Approve = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the first request that your Pi would make. No model is asked."""
+    forge = Forge.open(preset)
+    loaded = preset_of(forge)
+    shown = compiled(forge) if offline else _from_pi(forge, preset, approve)
+    for note in shown.notes:
+        complain(note)
+    if not as_json:
+        say(as_text(shown))
         return
-    for message in (system, *messages):
-        say(f"--- {message.role}\n{message.text}\n")
-    say(f"--- tools\n{', '.join(tools) or 'none'}")
+    say_json(
+        {
+            "preset": loaded.key,
+            "mode": loaded.model.mode,
+            "system": shown.system.text,
+            "messages": [{"role": message.role, "text": message.text} for message in shown.messages],
+            "tools": shown.tools,
+            "offline": shown.model is None,
+            "model": shown.model,
+            "items": [item._asdict() for item in shown.items],
+            "tokens": shown.tokens,
+        }
+    )

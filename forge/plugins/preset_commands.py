@@ -8,9 +8,9 @@ from forge.config.diagnostics import ForgeError
 from forge.config.library import LEGACY_PRESETS, PRESETS, Library
 from forge.config.presets import LoadedPreset
 from forge.hookspecs import Command, hookimpl
-from forge.plugins.system_prompt import HOST_PROMPT, preview
+from forge.plugins.system_prompt import HOST_PROMPT, OFFLINE, preview
 from forge.policy.toolset import ToolSet
-from forge.session import baseline, lifecycle, review, selection
+from forge.session import baseline, effects, lifecycle, review, selection
 from forge.session.effects import Flow
 from forge.session.state import Session, Setup
 
@@ -63,7 +63,7 @@ def _named_or_active(session: Session, selector: str | None) -> str:
     raise ForgeError("No preset is active. Name one.")
 
 
-def _preview(session: Session, selector: str | None = None) -> str:
+def _preview(session: Session, selector: str | None = None) -> Flow[str]:
     if not session.process.compiles:
         raise ForgeError(f"Pi {session.host.version} cannot apply a preset's text.")
     if selector is None and session.preset:
@@ -72,7 +72,14 @@ def _preview(session: Session, selector: str | None = None) -> str:
         preset = selection.open_preset(session, Library(session.layout), _named_or_active(session, selector))
         limits = ToolSet([preset.model.tools], session.host.tools, session.baseline or session.host.active)
         tools = list(limits.effective)
-    return "\n\n".join(f"[{message.role}]\n{message.text}" for message in preview(session, preset, tools))
+    is_active = preset is session.preset
+    text, obstacle = yield from effects.preview(None if is_active else preset.key)
+    if text is None:
+        parts = (f"--- {message.role}\n{message.text}" for message in preview(session, preset, tools))
+        return "\n\n".join([*parts, f"Pi could not be asked: {obstacle.rstrip('.')}. {OFFLINE}"])
+    if is_active and any(session.setup.library.snapshot.is_outdated(each.path) for each in preset.documents):
+        text += "\n\nThis is the preset as it has been edited. The session keeps the old text until /preset reload."
+    return text
 
 
 def _validate(session: Session, selector: str | None = None) -> str:
@@ -117,7 +124,7 @@ def forge_commands() -> list[Command]:
         Command("preset list", "", "list the presets", _list),
         Command("preset use", "<preset>", "switch; none turns it off", _use, lambda s: [*_selectors(s), "none"]),
         Command("preset reload", "", "read the files again", _reload),
-        Command("preset preview", "[preset]", "show the compiled request", _preview, _selectors),
+        Command("preset preview", "[preset]", "show the first request", _preview, _selectors),
         Command("preset validate", "[preset]", "check one preset", _validate, _selectors),
         Command("preset diagnostics", "", "check every file", _diagnostics),
         Command("preset migrate-stacks", migrate_flags, f"move presets out of {LEGACY_PRESETS}", _migrate),

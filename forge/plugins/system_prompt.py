@@ -20,6 +20,8 @@ from forge.session import lifecycle
 from forge.session.state import Run, Session
 
 HOST_PROMPT = "[Pi's own system prompt]"
+USERS_MESSAGE = "[the user's message]"
+OFFLINE = "This preview is offline: it lacks Pi's own text and whatever extensions and plugins add."
 
 
 def _extensions(session: Session) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -74,16 +76,19 @@ def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request,
         request.messages = [leading, *lay_out(compiler, rewriter, rest[:cut], rest[cut:])]
 
 
+def first_compiler(session: Session, preset: LoadedPreset, tools: Sequence[str]) -> Compiler:
+    return _compiler(session, preset, Run(), tools, USERS_MESSAGE)
+
+
 def preview(session: Session, preset: LoadedPreset, tools: Sequence[str]) -> list[Message]:
     """The request that a first prompt would make, with placeholders for what only Pi knows."""
-    said = "[the user's message]"
-    compiler = _compiler(session, preset, Run(), tools, said)
+    compiler = first_compiler(session, preset, tools)
     request = Request([Message("system", sections={"preamble": HOST_PROMPT}, control=True)])
     rewriter = Rewriter()
     project(request, compiler.system_text(), preset.model.mode, system_rewrite(preset.model, rewriter))
     leading = request.messages[0]
     system = "\n\n".join(filter(None, (leading.content, *leading.sections.values())))
-    history = [Message("user", Message.of("user", said).parts, position=1)]
+    history = [Message("user", Message.of("user", USERS_MESSAGE).parts, position=1)]
     return [Message.of("system", system), *lay_out(compiler, rewriter, history, [])]
 
 

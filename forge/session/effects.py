@@ -107,6 +107,12 @@ def set_model(wanted: ModelChoice) -> Flow[ModelChoice | None]:
     return ModelChoice(**reached) if reached else None
 
 
+def preview(preset: str | None) -> Flow[tuple[str | None, str]]:
+    """The first request under a preset, or under the session's own, as text. Else None, and why."""
+    answer = (yield Effect("preview", {"preset": preset})) or {}
+    return answer.get("text"), answer.get("error", "there is no Pi")
+
+
 class Spent(NamedTuple):
     turn: int
     nested: bool

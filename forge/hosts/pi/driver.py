@@ -64,7 +64,7 @@ class GatedPi:
 @contextmanager
 def gated_pi(
     launch: Launch,
-    preset: str,
+    preset: str | None,
     mode: Literal["unattended", "rehearsal"] = "unattended",
     *,
     installed: Path | None = None,
@@ -76,7 +76,7 @@ def gated_pi(
     launch = replace(
         launch,
         extensions=launch.extensions if installed else [loader, *launch.extensions],
-        arguments=[*launch.arguments, f"--preset={preset}"],
+        arguments=launch.arguments if preset is None else [*launch.arguments, f"--preset={preset}"],
         env={**launch.env, "FORGE_DRIVER": mode},
     )
     with PiClient(launch, timeout=timeout) as client:

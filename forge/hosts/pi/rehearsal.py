@@ -1,5 +1,7 @@
 """A bridge that reports every verdict as it stands. It asks nobody, records nothing and runs no tool."""
 
+import json
+
 from forge.engine import UNOPPOSED
 from forge.hosts.pi import frames
 from forge.hosts.pi.bridge import Bridge
@@ -18,12 +20,24 @@ class RehearsalBridge(Bridge):
         return self._tool_call(frame)
 
     def _command(self, frame: frames.Command) -> Flow[None]:
-        """`/forge rehearse N` enables the capabilities of the preset's test of that number."""
+        """`/forge rehearse N` enables the capabilities of the preset's test of that number.
+
+        `/forge inspect` reports what a preview cannot read from the request.
+        """
         word, _, number = frame["text"].partition(" ")
         if word == "rehearse" and self.forge.preset:
             case = self.forge.preset.model.tests[int(number)]
             self.forge.assume_capabilities(case.capabilities)
             self.forge.assume_sandbox(case.sandbox)
             self.forge.notify("Ready.")
+        elif word == "inspect":
+            self.forge.notify(self._inspection())
         else:
             yield from super()._command(frame)
+
+    def _inspection(self) -> str:
+        from forge.analysis.preview import sizes
+        from forge.analysis.tools import standings
+
+        forge = self.forge
+        return json.dumps({"items": sizes(forge), "tools": standings(forge), "trusted": forge.host.trusted})

@@ -3,6 +3,7 @@ import { Bridge, forgeEntries } from "./bridge.mjs";
 import { gateCalls } from "./calls.mjs";
 import { followChildren, freshState } from "./children.mjs";
 import { complain, sessionEffects } from "./effects.mjs";
+import { offerPreviews } from "./preview.mjs";
 import { Requests } from "./requests.mjs";
 import { limitScripts } from "./scripts.mjs";
 import { Shell } from "./shell.mjs";
@@ -35,6 +36,7 @@ export function connect(pi, host, settings, shared) {
   bridge.effects = sessionEffects(bridge);
   gateCalls(bridge, new Shell(bridge));
   limitScripts(bridge);
+  offerPreviews(bridge);
   const follow = followChildren(bridge, settings.loader);
   watchTurns(bridge, new Requests(bridge));
   /** @type {import("./bridge.mjs").Context | undefined} */

@@ -1,0 +1,73 @@
+// An extension for the Pi that a preview starts. It takes every provider's place, and reports the request instead.
+import { textOf } from "./outline.mjs";
+
+/** @typedef {import("./bridge.mjs").Context} Context */
+
+const REFUSAL = "Forge is only previewing, so no model is asked.";
+
+/** The system text and tools that a transcript comes to. @param {any} context */
+function folded({ messages, systemPrompt, tools = [] }) {
+  /** @type {any[]} */
+  const updates = messages.filter((/** @type {any} */ message) => message.role === "system");
+  const sections = Object.assign({}, ...updates.map((update) => update.sections));
+  const declared = new Map(tools.map((/** @type {any} */ tool) => [tool.name, tool]));
+  for (const { toolsAdded = [], toolsRemoved = [] } of updates) {
+    for (const tool of toolsRemoved) declared.delete(tool.name);
+    for (const tool of toolsAdded) declared.set(tool.name, tool);
+  }
+  return {
+    system: [systemPrompt, ...updates.map(textOf), ...Object.values(sections)].filter(Boolean).join("\n\n"),
+    messages: messages.flatMap((/** @type {any} */ one) => (one.role === "system" ? [] : [[one.role, textOf(one)]])),
+    declared: [...declared.values()].map(({ name, description, parameters }) => ({ name, description, parameters })),
+  };
+}
+
+/** @param {any} tool */
+function sourceOf({ sourceInfo: { path, source, origin }, namespace }) {
+  if (path === /** @type {any} */ (globalThis)[Symbol.for("forge-gate")]?.owner) return "forge";
+  if (path === "builtin:mcp" && namespace) return `mcp:${namespace.name.replace(/^mcp__/, "")}`;
+  return source === "builtin" || origin === "package" ? source : path;
+}
+
+/** @param {import("./bridge.mjs").API} pi */
+export default function capture(pi) {
+  if (process.env.FORGE_STAND_IN) {
+    const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+    const limits = { contextWindow: 1_000_000, maxTokens: 32_000 };
+    pi.registerProvider("forge", {
+      baseUrl: "http://forge.invalid",
+      api: "openai-completions",
+      apiKey: "none",
+      models: [{ id: "stand-in", name: "stand-in", reasoning: false, input: ["text"], cost, ...limits }],
+    });
+  }
+
+  let due = false;
+  /** @param {unknown} _event @param {Context} ctx */
+  function intercept(_event, ctx) {
+    /** @param {any} model @param {any} context @param {any} options @returns {never} */
+    function stream(model, context, options) {
+      // Another extension may make requests of its own.
+      if (due && options?.sessionId === ctx.sessionManager.getSessionId()) {
+        const sources = Object.fromEntries(pi.getAllTools().map((tool) => [tool.name, sourceOf(tool)]));
+        const request = { ...folded(context), model: `${model.provider}/${model.id}`, sources };
+        ctx.ui.setStatus("forge:request", JSON.stringify(request));
+      }
+      throw new Error(REFUSAL);
+    }
+    const models = [...ctx.modelRegistry.getAvailable(), ...(ctx.model ? [ctx.model] : [])];
+    for (const id of new Set(models.map((model) => model.provider))) {
+      const provider = ctx.modelRegistry.getProvider(id);
+      if (provider) pi.registerProvider(Object.assign(Object.create(provider), { stream, streamSimple: stream }));
+    }
+  }
+  // Again at each step, as an extension can register a provider at any of them.
+  pi.on("session_start", intercept);
+  pi.on("input", intercept);
+  pi.on("context", (event, ctx) => {
+    due = true;
+    intercept(event, ctx);
+  });
+  // Only a provider that was not intercepted gets here. Pi would send the request even if this threw.
+  pi.on("before_provider_request", () => process.exit(1));
+}

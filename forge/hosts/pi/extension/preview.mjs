@@ -1,0 +1,62 @@
+// /preset preview. Only a run makes other extensions add their part, so a second Pi like this one makes the run.
+import { execFile } from "node:child_process";
+import { forgeEntries } from "./bridge.mjs";
+import { isTrusted } from "./trust.mjs";
+
+const VALUES = {
+  "--system-prompt": "systemPrompt",
+  "--append-system-prompt": "appendSystemPrompt",
+  "--extension": "extensions",
+  "--skill": "skills",
+};
+const LISTS = { "--tools": "tools", "--exclude-tools": "excludeTools" };
+const SWITCHES = {
+  "--no-tools": "noTools",
+  "--no-builtin-tools": "noBuiltinTools",
+  "--no-extensions": "noExtensions",
+  "--no-mcp": "noMcp",
+  "--no-skills": "noSkills",
+  "--no-context-files": "noContextFiles",
+};
+
+/** Those of Pi's arguments that shape a request. @param {any} parsed @returns {string[]} */
+function shaping(parsed) {
+  return [
+    ...Object.entries(VALUES).flatMap(([flag, key]) => [parsed[key] ?? []].flat().flatMap((value) => [flag, value])),
+    ...Object.entries(LISTS).flatMap(([flag, key]) => (parsed[key] ? [flag, parsed[key].join(",")] : [])),
+    ...Object.entries(SWITCHES).flatMap(([flag, key]) => (parsed[key] ? [flag] : [])),
+    ...[...parsed.unknownFlags].flatMap(([name, value]) =>
+      name === "preset" ? [] : [value === true ? `--${name}` : `--${name}=${value}`],
+    ),
+  ];
+}
+
+/** @param {import("./bridge.mjs").Bridge} bridge */
+export function offerPreviews(bridge) {
+  const { pi, host } = bridge;
+  bridge.effects.preview = ({ preset }, ctx) => {
+    // A program that embeds Pi must not be started a second time.
+    if (!/^pi(-rpc)?$/.test(process.title) || bridge.nested) return { error: "this Pi cannot start another" };
+    const job = {
+      preset,
+      command: "bun" in process.versions ? [process.execPath] : [process.execPath, process.argv[1]],
+      arguments: [
+        ...shaping(host.parseArgs(process.argv.slice(2))),
+        ...["--thinking", pi.getThinkingLevel(), isTrusted(bridge, ctx) ? "--approve" : "--no-approve"],
+      ],
+      model: ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model) ? `${ctx.model.provider}/${ctx.model.id}` : null,
+      entries: preset ? [] : forgeEntries(ctx).filter(({ type }) => type === "forge-capability"),
+    };
+    // Without a preset's name it starts as a child does, under this session's preset and restrictions.
+    const env = preset ? { ...process.env, ...bridge.shared.env } : process.env;
+    return new Promise((resolve) => {
+      const child = execFile(
+        bridge.interpreter,
+        ["-E", "-P", "-X", "utf8", "-m", "forge.hosts.pi.preview"],
+        { cwd: ctx.cwd, env, maxBuffer: Infinity },
+        (error, text, why) => resolve(error ? { error: why.trim().split("\n").at(-1) || error.message } : { text }),
+      );
+      child.stdin?.on("error", () => {}).end(JSON.stringify(job));
+    });
+  };
+}

@@ -1,0 +1,104 @@
+"""The first request of a real Pi, caught before it leaves. As a program, it serves /preset preview."""
+
+import json
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.analysis.preview import Preview, as_text
+from forge.analysis.tools import Standing
+from forge.config.bundled import EXTENSION
+from forge.config.diagnostics import ForgeError
+from forge.hosts.pi.driver import GatedPi, gated_pi, wait_for_mcp
+from forge.hosts.rpc.events import Notice, Settled, Status
+from forge.hosts.rpc.launch import Launch
+from forge.plugins.system_prompt import USERS_MESSAGE
+from forge.prompt.messages import Message
+from forge.prompt.sizes import ItemSize, tokens_in
+from forge.session.entries import Entry
+
+
+class Seen(NamedTuple):
+    preview: Preview
+    tools: list[Standing]
+
+
+def users_launch(*, approve: bool) -> Launch:
+    if program := shutil.which("pi"):
+        return Launch(command=[program], arguments=["--approve"] if approve else [])
+    raise ForgeError("There is no pi on PATH.")
+
+
+def ask(launch: Launch, preset: str | None, entries: Sequence[Entry] = ()) -> Seen:
+    """Without a `preset`, Pi chooses as it always does. `entries` are what the session starts with."""
+    with tempfile.TemporaryDirectory() as folder:
+        session = ["--session", _session_file(Path(folder), entries)] if entries else ["--no-session"]
+        launch = replace(
+            launch,
+            extensions=[EXTENSION / "capture.mjs"],
+            arguments=[*launch.arguments, *session],
+            env={"PI_OFFLINE": "1"},
+        )
+        with gated_pi(launch, preset, "rehearsal") as pi:
+            if pi.client.has_credentials():
+                return _first_request(pi, [])
+        launch = replace(launch, model="forge/stand-in", env={**launch.env, "FORGE_STAND_IN": "1"})
+        with gated_pi(launch, preset, "rehearsal") as pi:
+            return _first_request(pi, ["Pi has credentials for no model, so a stand-in is named."])
+
+
+def _session_file(folder: Path, entries: Sequence[Entry]) -> str:
+    now = datetime.now(UTC).isoformat()
+    header = {"type": "session", "version": 3, "id": str(uuid.uuid4()), "cwd": str(Path.cwd())}
+    ids = [None, *(f"{number:08x}" for number in range(len(entries)))]
+    stored = (
+        {"type": "custom", "customType": entry["type"], "data": entry["data"], "id": ids[n + 1], "parentId": ids[n]}
+        for n, entry in enumerate(entries)
+    )
+    path = folder / "session.jsonl"
+    path.write_text("".join(json.dumps({**line, "timestamp": now}) + "\n" for line in (header, *stored)), "utf-8")
+    return str(path)
+
+
+def _first_request(pi: GatedPi, notes: list[str]) -> Seen:
+    wait_for_mcp(pi.client)
+    events = list(pi.client.prompt(USERS_MESSAGE, timeout=120))
+    caught = next((e.text for e in events if isinstance(e, Status) and e.key == "forge:request"), None)
+    complaints = [e.text for e in (*pi.notices, *events) if isinstance(e, Notice) and e.level != "info"]
+    if not caught:
+        errors = [e.error for e in events if isinstance(e, Settled) and e.error]
+        raise ForgeError(" ".join(["Pi made no request.", *complaints, *errors]))
+    request, report = json.loads(caught), json.loads(pi.command("inspect"))
+    if not report["trusted"]:
+        notes.append("Pi does not trust this project, so its extensions and skills are left out. Add --approve.")
+    tools = {tool["name"]: tokens_in(json.dumps(tool)) for tool in request["declared"]}
+    preview = Preview(
+        Message.of("system", request["system"]),
+        [Message.of(role, text) for role, text in request["messages"]],
+        list(tools),
+        [ItemSize(*item) for item in report["items"]],
+        sum(tools.values()),
+        request["model"],
+        (*complaints, *notes),
+    )
+    return Seen(preview, [Standing(*tool).seen(request["sources"], tools) for tool in report["tools"]])
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    try:
+        launch = Launch(command=job["command"], arguments=job["arguments"], model=job["model"])
+        preview = ask(launch, job["preset"], job["entries"]).preview
+    except (ForgeError, OSError) as problem:
+        sys.exit(" ".join(str(problem).split()))
+    sys.stdout.write("\n\n".join([as_text(preview), *preview.notes]))
+
+
+if __name__ == "__main__":
+    main()
