@@ -11,6 +11,7 @@ from support import NEWEST, OLDEST, Workspace
 from forge.hosts.installer import cache_folder, fetch_sandbox, install_pi
 from forge.hosts.matrix import load_matrix
 from forge.sandbox.janitor import remove_tree
+from forge.testing.apis import COMPLETIONS
 from forge.testing.model import ScriptedModel
 from forge.testing.scratch import Scratch
 
@@ -48,9 +49,15 @@ def has(version):
 
 
 @pytest.fixture
-def model():
-    with ScriptedModel() as scripted:
+def api():
+    return COMPLETIONS
+
+
+@pytest.fixture
+def model(api):
+    with ScriptedModel(api) as scripted:
         yield scripted
+    assert scripted.refusals == []
 
 
 @pytest.fixture

@@ -13,11 +13,21 @@ import pytest
 
 from forge import Forge, ToolCall
 from forge.hosts.rpc.events import Notice, ToolFinished
+from forge.testing.apis import APIS, COMPLETIONS
 
 DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parent.parent
 OLDEST, MIDDLE, NEWEST = "0.87.0", "1.4.0", "1.10.0"
 on_oldest_and_newest = pytest.mark.parametrize("version", [OLDEST, NEWEST])
+ANTHROPIC, RESPONSES, GEMINI = OTHER_APIS = [api for api in APIS if api != COMPLETIONS]
+on_every_api = pytest.mark.parametrize(
+    ("version", "api"),
+    [
+        (OLDEST, COMPLETIONS),
+        (NEWEST, COMPLETIONS),
+        *(pytest.param(NEWEST, api, marks=pytest.mark.slow) for api in OTHER_APIS),
+    ],
+)
 
 # Commands for what RPC cannot do itself, and an extension that meddles with the active tools.
 CONTROLS = """

@@ -1,36 +1,23 @@
-"""A Chat Completions server on loopback that answers from a script."""
+"""A server on loopback that answers from a script, in any of four providers' APIs."""
 
 import itertools
 import json
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
+from urllib.parse import urlsplit
 
-Body = dict[str, Any]
+from forge.testing.apis import APIS, COMPLETIONS
+from forge.testing.reply import Body as Body
+from forge.testing.reply import Reply as Reply
+from forge.testing.reply import call as call
 
 PROVIDER = "scripted"
 MODEL = f"{PROVIDER}/main"
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str = ""
-    calls: Sequence[tuple[str, Body | str]] = ()
-    """Tool names with their arguments. A string is streamed as it is, so it may be broken JSON."""
-    thinking: str = ""
-    finish: str | None = None
-    status: int = 200
-    """With any other status, `text` is the response's body."""
-    delay: float = 0
-    cached_tokens: int = 0
-
-
-def call(tool: str, /, **arguments: Any) -> Reply:
-    return Reply(calls=[(tool, arguments)])
 
 
 def text_of(message: Body) -> str:
@@ -44,10 +31,19 @@ class Received:
 
     body: Body
     tokens: int
+    api: str = COMPLETIONS
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Their names are in lower case."""
 
     @property
     def messages(self) -> list[Body]:
-        return list(self.body["messages"])
+        """On every API, with Chat Completions' roles and the system text first."""
+        return list(APIS[self.api].messages(self.body))
+
+    @property
+    def settings(self) -> Body:
+        """The body without its history."""
+        return {key: value for key, value in self.body.items() if key != APIS[self.api].history_key}
 
     def texts(self, *roles: str) -> list[str]:
         return [text_of(message) for message in self.messages if not roles or message["role"] in roles]
@@ -62,17 +58,22 @@ class Received:
 
     @property
     def tools(self) -> set[str]:
-        return {tool["function"]["name"] for tool in self.body.get("tools", [])}
+        return APIS[self.api].tools(self.body)
 
 
 class ScriptedModel:
-    """Gives the replies in `script` in order, then what `fallback` makes of the request."""
+    """Gives the replies in `script` in order, then what `fallback` makes of the request.
 
-    def __init__(self) -> None:
+    A request that the real provider would refuse gets status 400, uses up no reply and is noted in `refusals`.
+    """
+
+    def __init__(self, api: str = COMPLETIONS) -> None:
+        self.api = api
+        self.refusals: list[str] = []
         self.script: deque[Reply | Callable[[Received], Reply]] = deque()
         self.fallback: Callable[[Received], Reply] = lambda request: Reply("Done.")
         self.requests: list[Received] = []
-        self._call_ids = itertools.count(1)
+        self._serials = itertools.count(1)
         self._closing = threading.Event()
         model = self
 
@@ -81,7 +82,10 @@ class ScriptedModel:
             disable_nagle_algorithm = True
 
             def do_POST(self) -> None:
-                status, body = model._respond(self.rfile.read(int(self.headers["Content-Length"])))
+                raw, path = self.rfile.read(int(self.headers["Content-Length"])), urlsplit(self.path).path
+                spoken = next((name for name, each in APIS.items() if path.endswith(each.endpoint)), api)
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                status, body = model._respond(Received(json.loads(raw), len(raw) // 4, spoken, headers))
                 with suppress(OSError):
                     self.send_response(status)
                     self.send_header("Content-Type", "text/event-stream" if status == 200 else "text/plain")
@@ -107,18 +111,19 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
 
-    def provider(self) -> Body:
+    def provider(self, api: str | None = None) -> Body:
         """This server as Pi describes a provider: `main`, `plain` (no thinking) and `native`."""
+        api = api or self.api
         model = {
             "reasoning": True,
-            "input": ["text"],
+            "input": ["text"] if api == COMPLETIONS else ["text", "image"],
             "contextWindow": 10_000_000,
             "maxTokens": 32_000,
             "cost": {"input": 1, "output": 2, "cacheRead": 0.1, "cacheWrite": 0},
         }
         return {
-            "baseUrl": f"http://127.0.0.1:{self._server.server_port}/v1",
-            "api": "openai-completions",
+            "baseUrl": f"http://127.0.0.1:{self._server.server_port}{APIS[api].base}",
+            "api": api,
             "apiKey": "not-a-key",
             "models": [
                 model | {"id": "main", "name": "main"},
@@ -127,38 +132,15 @@ class ScriptedModel:
             ],
         }
 
-    def _respond(self, raw: bytes) -> tuple[int, bytes]:
-        request = Received(json.loads(raw), len(raw) // 4)
+    def _respond(self, request: Received) -> tuple[int, bytes]:
+        api = APIS[request.api]
         self.requests.append(request)
+        if fault := "; ".join(api.faults(request.body)):
+            self.refusals.append(fault)
+            return 400, json.dumps({"error": {"type": "invalid_request_error", "message": fault}}).encode()
         step = self.script.popleft() if self.script else self.fallback
         reply = step if isinstance(step, Reply) else step(request)
         self._closing.wait(reply.delay)
         if reply.status != 200:
             return reply.status, reply.text.encode()
-        frames = [*map(json.dumps, self._chunks(request, reply)), "[DONE]"]
-        return 200, "".join(f"data: {frame}\n\n" for frame in frames).encode()
-
-    def _chunks(self, request: Received, reply: Reply) -> Iterator[Body]:
-        deltas: list[Body] = [{"role": "assistant"}]
-        if reply.thinking:
-            deltas.append({"reasoning_content": reply.thinking})
-        if reply.text:
-            deltas.append({"content": reply.text})
-        for index, (tool, arguments) in enumerate(reply.calls):
-            raw = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            half = len(raw) // 2
-            opening = {
-                "id": f"call_{next(self._call_ids)}",
-                "function": {"name": tool, "arguments": raw[:half]},
-            }
-            for piece in (opening, {"function": {"arguments": raw[half:]}}):
-                deltas.append({"tool_calls": [{"index": index, "type": "function", **piece}]})
-        for delta in deltas:
-            yield {"choices": [{"index": 0, "delta": delta}]}
-        finish = reply.finish or ("tool_calls" if reply.calls else "stop")
-        usage = {
-            "prompt_tokens": request.tokens,
-            "completion_tokens": len(reply.text) // 4 + 1,
-            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
-        }
-        yield {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage}
+        return 200, api.stream(api.events(request.body, reply, request.tokens, self._serials)).encode()

@@ -3,20 +3,22 @@ import json
 
 import pytest
 from support import (
+    ANTHROPIC,
     CONTROLS,
+    GEMINI,
     command,
     entry_ids,
     extension,
     notices,
+    on_every_api,
     on_oldest_and_newest,
     outputs,
     preset,
     told,
 )
 
+from forge.testing.apis import COMPLETIONS
 from forge.testing.model import Reply, call
-
-pytestmark = on_oldest_and_newest
 
 WORKER = """
 tools: {initial: [read, forge_capability], allow: [read, forge_capability, edit, write, bash]}
@@ -35,6 +37,7 @@ def can_write(pi, client):
     return target.exists()
 
 
+@on_every_api
 def test_the_model_manages_its_own_bindings_and_no_others(pi):
     preset(pi, WORKER)
     with pi.start("--preset", "p") as client:
@@ -63,6 +66,7 @@ def test_the_model_manages_its_own_bindings_and_no_others(pi):
         assert not can_write(pi, client)
 
 
+@on_every_api
 def test_each_branch_has_its_own_state(pi):
     extension(pi, CONTROLS)
     preset(pi, WORKER)
@@ -85,8 +89,11 @@ def test_each_branch_has_its_own_state(pi):
         assert not can_write(pi, client)
 
 
+@on_every_api
 @pytest.mark.parametrize(("name", "role"), [("main", "user"), ("native", "system")])
-def test_each_request_of_a_long_run_extends_the_one_before(pi, name, role):
+def test_each_request_of_a_long_run_extends_the_one_before(pi, api, name, role):
+    if (api, name) == (GEMINI, "native"):
+        pytest.skip("Gemini takes no system message in mid-conversation")
     pi.write(".pi/forge/capabilities/tone.yaml", "content: Be terse.")
     preset(pi, "system: Mine.\ncapabilities: [{ref: tone, modelCallable: true}]")
     pi.write("notes.txt", "notes")
@@ -103,7 +110,8 @@ def test_each_request_of_a_long_run_extends_the_one_before(pi, name, role):
     roles = [message["role"] for message in requests[-1].messages if "Be terse." in json.dumps(message)]
     assert [each.replace("developer", "system") for each in roles] == [role] * 5
     assert "Rule 0." not in requests[0].texts()[0]
-    assert "Rule 0." in requests[0].texts()[1]
+    # For Anthropic, Pi moves a system message behind the user's.
+    assert "Rule 0." in requests[0].texts()[2 if (api, name) == (ANTHROPIC, "native") else 1]
 
 
 LAYOUT = """
@@ -123,10 +131,13 @@ regex:
 FORCER = 'export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt + " Forced." }));'
 
 
-def test_the_whole_language_reaches_the_model(pi):
+@on_every_api
+def test_the_whole_language_reaches_the_model(pi, api):
     pi.write("AGENTS.md", "House rule {{ not.a.template }}\n" + "x" * 40_000)
     pi.write("notes.txt", "token-123")
-    preset(pi, LAYOUT)
+    # Only Chat Completions is sure to take a request that ends on an assistant message.
+    prefill = ["On it."] if api == COMPLETIONS else []
+    preset(pi, LAYOUT if prefill else LAYOUT.replace("  - {role: assistant, content: On it.}\n", ""))
     with pi.start("--preset", "p") as client:
         command(pi, client, "/forge payload next save=payload.json")
         pi.turn(client, call("read", path="notes.txt"), Reply("A private answer."), prompt="One sk-abcdefghijklmnop")
@@ -135,13 +146,14 @@ def test_the_whole_language_reaches_the_model(pi):
     first, second, third = pi.model.requests
     assert first.text.count("House rule {{ not.a.template }}\n" + "x" * 40_000) == 1
     assert '<tool name="read">Read' in first.system
-    assert second.messages[:4] == first.messages
+    assert second.messages[: 3 + len(prefill)] == first.messages
     assert second.texts("tool") == ["TOKEN"]
-    assert third.texts()[3:] == ["A scrubbed answer.", "<task>Two</task>", "On it."]
+    assert third.texts()[3:] == ["A scrubbed answer.", "<task>Two</task>", *prefill]
     assert "private" not in stored
     assert "<task>One [hidden]</task>" in (pi.project / "payload.json").read_text()
 
 
+@on_every_api
 def test_another_extensions_forced_prompt_does_not_displace_the_preset(pi):
     extension(pi, FORCER, "z-forcer")
     pi.model.script.append(call("ls"))
@@ -150,6 +162,7 @@ def test_another_extensions_forced_prompt_does_not_displace_the_preset(pi):
     assert counts == [(1, 1), (1, 1)]
 
 
+@on_oldest_and_newest
 def test_a_profile_is_applied_whole_or_not_at_all(pi):
     def profile(name, model, thinking, stack="reviewer", more=""):
         text = f"model: {{provider: scripted, id: {model}}}\nthinkingLevel: {thinking}\npromptStack: {stack}\n{more}"

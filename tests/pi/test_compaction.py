@@ -1,15 +1,25 @@
 import itertools
 import json
+import re
 from pathlib import Path
 
 import pytest
-from support import MIDDLE, NEWEST, OLDEST, command, preset, told
+from support import MIDDLE, NEWEST, OLDEST, OTHER_APIS, command, preset, told
 
 from forge import events
 from forge.plugins.compaction import HANDOFF_REQUEST
+from forge.testing.apis import COMPLETIONS
 from forge.testing.model import Reply, call
 
-pytestmark = pytest.mark.parametrize("version", [OLDEST, pytest.param(MIDDLE, marks=pytest.mark.slow), NEWEST])
+pytestmark = pytest.mark.parametrize(
+    ("version", "api"),
+    [
+        (OLDEST, COMPLETIONS),
+        pytest.param(MIDDLE, COMPLETIONS, marks=pytest.mark.slow),
+        (NEWEST, COMPLETIONS),
+        *(pytest.param(NEWEST, api, marks=pytest.mark.slow) for api in OTHER_APIS),
+    ],
+)
 
 THRESHOLD = 9000
 PRESET = f"""
@@ -71,7 +81,7 @@ def test_handoffs_extend_the_cached_request_and_keep_the_policy(pi, long_run):
     assert len(pairs) == len(compactions(session)) == sum(isinstance(e, events.Compaction) for e in turn) >= 3
     for (before, handoff), entry in zip(pairs, compactions(session), strict=True):
         assert json.dumps(handoff.messages).startswith(json.dumps(before.messages)[:-1])
-        assert handoff.body | {"messages": []} == before.body | {"messages": []}
+        assert handoff.settings == before.settings
         assert (entry["summary"], entry["usage"]["input"]) == ("My note.", handoff.tokens)
     assert max(request.tokens for request in requests) < THRESHOLD * 1.25
     assert f"of the {THRESHOLD:,} threshold" in status
@@ -94,7 +104,8 @@ def test_soft_takes_over_from_a_rejected_handoff_and_a_failure_loses_nothing(pi,
         assert second.text.count("The summary so far.") == 1
         assert "The summary so far." in second.text.partition("<previous-summary>")[2]
         assert not any("A private thought." in request.text for request in summaries)
-        assert {request.body.get("max_completion_tokens") for request in summaries} <= {32_000, None}
+        caps = re.findall(r'"max\w*[tT]okens": (\d+)', json.dumps([request.settings for request in summaries]))
+        assert set(caps) <= {"32000"}
 
         session = client.request("get_state")["sessionFile"]
         pi.model.requests.clear()
