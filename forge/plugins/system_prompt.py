@@ -73,7 +73,7 @@ def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request,
         older = (i for i, m in enumerate(rest) if m.position is not None and m.position < layout["messages"])
         cut = max(older, default=-1) + 1
         compiler = _compiler(session, preset, run, layout["tools"], quoted(preset.model, rewriter, layout["said"]))
-        request.messages = [leading, *lay_out(compiler, rewriter, rest[:cut], rest[cut:])]
+        request.messages = [leading, *lay_out(compiler, rewriter, rest[:cut], rest[cut:], run.started * 1000)]
 
 
 def first_compiler(session: Session, preset: LoadedPreset, tools: Sequence[str]) -> Compiler:
@@ -118,4 +118,4 @@ def subscriptions(session: Session) -> Iterator[str]:
 
 @hookimpl
 def check_preset(session: Session, preset: LoadedPreset) -> Iterable[Diagnostic]:
-    return lint(preset.model, *_extensions(session))
+    return lint(preset.model, *_extensions(session), session.layout.cwd)

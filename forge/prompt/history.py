@@ -50,9 +50,29 @@ def _without_orphans(messages: list[Message]) -> list[Message]:
     return drop_parts(paired, lambda _, part: part.kind == "toolCall" and part.call_id not in results)
 
 
+def last_prompt(messages: list[Message]) -> Message | None:
+    return next((m for m in reversed(messages) if m.role == "user" and not m.control), None)
+
+
+def first_step(messages: list[Message], run_started: float) -> int:
+    """Where the run's own messages begin. Only a run that was compacted or resumed has any in its history."""
+    first, in_loop = len(messages), True
+    compacted = any(message.role == "compactionSummary" and message.timestamp > run_started for message in messages)
+    for index in reversed(range(len(messages))):
+        message = messages[index]
+        if message.control or message.role == "toolResult":
+            continue
+        in_loop = in_loop and any(part.kind == "toolCall" for part in message.parts)
+        if message.role == "assistant":
+            if not (in_loop or (compacted and message.timestamp > run_started)):
+                break
+            first = index
+    return first
+
+
 def filter_history(messages: list[Message], options: SlotOptions) -> list[Message]:
     if not options.include_last_user_message:
-        last = next((m for m in reversed(messages) if m.role == "user" and not m.control), None)
+        last = last_prompt(messages)
         messages = _keep(messages, lambda message: message is not last)
     if not options.include_summaries:
         messages = _keep(messages, lambda message: message.role not in _SUMMARIES)

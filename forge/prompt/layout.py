@@ -1,13 +1,15 @@
 """The message list that a preset makes of a conversation."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from forge.config.models import HISTORY_SLOT, Preset, RegexRule
+from forge.config.models import HISTORY_SLOT, Item, Preset, RegexRule
 from forge.prompt.compiler import Compiler
-from forge.prompt.history import filter_history
+from forge.prompt.history import filter_history, first_step, last_prompt
 from forge.prompt.messages import Message
 from forge.prompt.regex import Rewriter
+from forge.prompt.validity import ending_on_a_prompt, mend_history, mend_steps
 
 
 def outgoing_rules(preset: Preset, stage: str, target: str = "messages") -> list[RegexRule]:
@@ -43,17 +45,48 @@ def _merged(messages: list[Message], separator: str) -> list[Message]:
     return result
 
 
-def lay_out(compiler: Compiler, rewriter: Rewriter, history: list[Message], own: list[Message]) -> list[Message]:
-    """`history` is what preceded the run. The run's `own` messages follow it unfiltered."""
+def prefill(items: list[Item]) -> Item | None:
+    """The assistant message on which a preset chooses to end. Without a history slot the conversation comes last."""
+    messages = [item for item in items if item.slot == HISTORY_SLOT or item.role not in (None, "system")]
+    slots = [item.slot for item in messages]
+    ends_on_one = HISTORY_SLOT in slots and slots[-1] != HISTORY_SLOT and messages[-1].role == "assistant"
+    return messages[-1] if ends_on_one else None
+
+
+def _lost_images(history: list[Message], sent: list[Message], *, quoted: bool) -> list[Message]:
+    """A block can quote the text of the latest prompt, but not its images."""
+    prompt = last_prompt(history)
+    images = tuple(part for part in prompt.parts if part.kind == "image") if prompt else ()
+    if not (prompt and images) or any(message.position == prompt.position for message in sent):
+        return []
+    answered = any(message.role == "assistant" for message in history[history.index(prompt) :])
+    return [replace(prompt, parts=images)] if quoted or not answered else []
+
+
+def lay_out(
+    compiler: Compiler, rewriter: Rewriter, history: list[Message], own: list[Message], run_started: float = math.inf
+) -> list[Message]:
+    """`history` is what there was at the run's start or its last compaction. The run's own messages follow unfiltered.
+
+    `run_started` is in milliseconds, as the messages' timestamps are.
+    """
+    originals = {message.position: message for message in (*history, *own) if message.position is not None}
+    awaits_reply = next((m.role != "assistant" for m in reversed(history) if not m.control), False)
+    cut = first_step(history, run_started)
+    # After steering, the message that a block quotes is among the steps, and the history must keep its own last one.
+    steered = last_prompt(history[cut:]) is not None
+    history, own = history[:cut], history[cut:] + own
     preset = compiler.preset
     history_rules, compiled_rules = outgoing_rules(preset, "history"), outgoing_rules(preset, "compiled")
     messages: list[Message] = []
-    placed = False
+    placed, quoted, history_end = False, False, 0
     for item in compiler.items:
         if item.slot == HISTORY_SLOT:
             if not placed or preset.context.allow_duplicate_chat_history:
                 source = [message for message in history if not (placed and message.control)]
-                messages += rewriter.messages(history_rules, filter_history(source, item.settings))
+                options = replace(item.settings, include_last_user_message=True) if steered else item.settings
+                messages += rewriter.messages(history_rules, filter_history(source, options))
+                quoted, history_end = quoted or not options.include_last_user_message, len(messages)
             placed = True
         elif item.role not in (None, "system") and (text := compiler.text_of(item)).strip():
             made = Message.of(str(item.role), text)
@@ -61,6 +94,10 @@ def lay_out(compiler: Compiler, rewriter: Rewriter, history: list[Message], own:
     if not placed:
         messages += rewriter.messages(_every_request(history_rules), history)
     messages = rewriter.messages(compiled_rules, messages)
+    messages[history_end:history_end] = _lost_images(history, messages, quoted=quoted)
     if preset.context.merge_consecutive_roles:
         messages = _merged(messages, preset.context.merge_separator)
-    return messages + rewriter.messages(_every_request(history_rules + compiled_rules), own)
+    messages = mend_history(messages, originals)
+    steps = mend_steps(rewriter.messages(_every_request(history_rules + compiled_rules), own), originals)
+    prefilled = prefill(compiler.items) and messages and _is_presets(messages[-1])
+    return (ending_on_a_prompt(messages) if awaits_reply and not prefilled else messages) + steps

@@ -1,15 +1,19 @@
 """What is wrong with a preset's text, as far as it can be known before a run."""
 
+import os
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from pathlib import Path
 
 from forge.config.diagnostics import ConfigError, Diagnostic, suggestion, warning
 from forge.config.models import BUILT_IN_SLOTS, HISTORY_SLOT, Item, Preset
 from forge.prompt.compiler import Compiler
 from forge.prompt.facts import Facts
+from forge.prompt.layout import prefill
 from forge.prompt.templates import paths_in
 
 _VOLATILE = ("time", "populatedAt", "lastUserMessage")
+_CONTEXT_FILES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 _TOOL_PATH = "runtime.tool."
 
 
@@ -30,7 +34,29 @@ def _defeats_cache(item: Item) -> bool:
     return item.role == "system" and (item.settings.include_time or not paths.isdisjoint(_VOLATILE))
 
 
-def lint(preset: Preset, slots: Collection[str], macros: Collection[str]) -> Iterator[Diagnostic]:
+def _lint_ending(items: list[Item]) -> Iterator[Diagnostic]:
+    if last := prefill(items):
+        yield warning(
+            last.origin,
+            "the request ends on this assistant message, which Gemini and Claude 4.6 or later refuse. "
+            "Put a user message after it.",
+        )
+
+
+def _lint_context(preset: Preset, items: list[Item], cwd: Path) -> Iterator[Diagnostic]:
+    system = [item for item in items if item.role == "system"]
+    if preset.mode != "replace" or not system or any(item.slot == "project-context" and item.role for item in items):
+        return
+    paths = (folder / name for folder in (cwd, *cwd.parents) for name in _CONTEXT_FILES)
+    if found := next(filter(os.path.isfile, paths), None):
+        yield warning(
+            system[0].origin,
+            f"this preset replaces Pi's prompt, so the project's {found.name} is not sent. "
+            "Add the item {role: system, slot: project-context}, or set mode: append.",
+        )
+
+
+def lint(preset: Preset, slots: Collection[str], macros: Collection[str], cwd: Path) -> Iterator[Diagnostic]:
     items = [item for item in preset.items if item.enabled]
     histories = [item for item in items if item.slot == HISTORY_SLOT]
     after_messages = False
@@ -50,6 +76,8 @@ def lint(preset: Preset, slots: Collection[str], macros: Collection[str]) -> Ite
         yield warning(histories[1].origin, "a second history slot needs context.allowDuplicateChatHistory.")
     if preset.mode != "replace" and (preset.skills.allow or preset.skills.deny):
         yield warning(preset.at("skills"), f"in {preset.mode} mode Pi's own prompt still lists every skill.")
+    yield from _lint_ending(items)
+    yield from _lint_context(preset, items, cwd)
     yield from _lint_regex(preset, has_history=bool(histories))
 
 

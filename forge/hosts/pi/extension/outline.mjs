@@ -57,9 +57,12 @@ export function edited(message, edit) {
   if (edit.error) result.errorMessage = edit.error;
   if (edit.parts) {
     const parts = partsOf(message);
-    result.content = edit.parts.map((/** @type {[number, string | null]} */ [position, text]) =>
-      text === null ? parts[position] : { type: "text", text },
-    );
+    result.content = edit.parts.map((/** @type {[number, string | null]} */ [position, text], /** @type {number} */ at) => {
+      if (text === null) return parts[position];
+      // A rewritten text keeps its signature, which no second part may share.
+      const first = edit.parts.findIndex((/** @type {[number]} */ [other]) => other === position) === at;
+      return { ...(first && parts[position]?.type === "text" ? parts[position] : {}), type: "text", text };
+    });
   }
   if (edit.parts && message.content == null) {
     const texts = new Map(edit.parts);
@@ -90,10 +93,42 @@ function created({ role, text, sections, display }, model) {
   return { ...message, api: model?.api, provider: model?.provider, model: model?.id, usage, stopReason: "stop" };
 }
 
+/** @param {any} message */
+const thoughtsIn = (message) => partsOf(message).filter((part) => part.type === "thinking").length;
+
+/**
+ * OpenAI refuses an item under the id that it issued unless the item's reasoning comes too.
+ * @param {any} part @param {Map<string, string>} renamed
+ */
+function withoutItemId(part, renamed) {
+  if (part.type === "toolCall") {
+    const [id] = part.id.split("|");
+    renamed.set(part.id, id);
+    return { ...part, id };
+  }
+  if (part.type !== "text") return part;
+  const phase = /"phase":"(\w+)"/.exec(part.textSignature ?? "")?.[1];
+  return { ...part, textSignature: phase && JSON.stringify({ v: 1, id: "", phase }) };
+}
+
 /** @param {any[]} messages @param {any[]} steps @param {any} model */
 export function patched(messages, steps, model) {
-  return steps.flatMap((step) => {
+  /** @type {Map<string, string>} */
+  const renamed = new Map();
+  const result = steps.flatMap((step) => {
     if (Array.isArray(step)) return messages.slice(step[0], step[1]);
-    return "position" in step ? edited(messages[step.position], step) : created(step, model);
+    if (!("position" in step)) return created(step, model);
+    const original = messages[step.position];
+    const message = edited(original, step);
+    if (!original.api?.endsWith("responses") || thoughtsIn(message) === thoughtsIn(original)) return message;
+    return { ...message, content: partsOf(message).map((part) => withoutItemId(part, renamed)) };
+  });
+  if (!renamed.size) return result;
+  // A second history slot may hold the same call with its reasoning, so a result follows the call before it.
+  let calls = new Set();
+  return result.map((message) => {
+    if (message.role === "assistant") calls = new Set(partsOf(message).map((part) => part.id));
+    const id = renamed.get(message.toolCallId);
+    return id && calls.has(id) ? { ...message, toolCallId: id } : message;
   });
 }
