@@ -9,7 +9,7 @@ from forge.prompt.compiler import Compiler
 from forge.prompt.history import filter_history, first_step, last_prompt
 from forge.prompt.messages import Message
 from forge.prompt.regex import Rewriter
-from forge.prompt.validity import ending_on_a_prompt, mend_history, mend_steps
+from forge.prompt.validity import Originals, ending_on_a_prompt, mend_history, mend_steps
 
 
 def outgoing_rules(preset: Preset, stage: str, target: str = "messages") -> list[RegexRule]:
@@ -70,7 +70,7 @@ def lay_out(
 
     `run_started` is in milliseconds, as the messages' timestamps are.
     """
-    originals = {message.position: message for message in (*history, *own) if message.position is not None}
+    originals: Originals = {m.position: m for m in (*history, *own) if m.position is not None}
     awaits_reply = next((m.role != "assistant" for m in reversed(history) if not m.control), False)
     cut = first_step(history, run_started)
     # After steering, the message that a block quotes is among the steps, and the history must keep its own last one.

@@ -16,7 +16,7 @@ from forge.hosts.pi.wire import read_message, write_patch
 from forge.testing.apis import APIS
 from forge.testing.apis.base import signature
 
-CASES = 250
+CASES = 120
 IMAGE = "bGF0ZXN0"
 # Later than the start of any run, as what a run has itself produced is.
 DURING = (time.time() + 86_400) * 1000

@@ -46,7 +46,7 @@ class Gemini(Api):
         return {tool["name"] for group in body.get("tools", []) for tool in group["functionDeclarations"]}
 
     def faults(self, body: Body) -> Iterator[str]:
-        turns = body.get("contents", [])
+        turns: list[Body] = body.get("contents", [])
         for before, after in itertools.pairwise([{}, *turns, {}]):
             if _names(after, "functionCall") and before.get("role") != "user":
                 yield "a function call must come straight after a user turn or a function response"

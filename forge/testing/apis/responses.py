@@ -42,7 +42,7 @@ class Responses(Api):
         return {tool["name"] for holder in (body, *body["input"]) for tool in holder.get("tools", [])}
 
     def faults(self, body: Body) -> Iterator[str]:
-        items = body["input"]
+        items: list[Body] = body["input"]
         seen = set()
         for item, following in itertools.pairwise([*items, {}]):
             if item.get("type") == "reasoning":
