@@ -85,6 +85,8 @@ def lay_out(
             if not placed or preset.context.allow_duplicate_chat_history:
                 source = [message for message in history if not (placed and message.control)]
                 options = replace(item.settings, include_last_user_message=True) if steered else item.settings
+                # A provider refuses to see the id of a call or of its reasoning twice.
+                options = replace(options, tool_mode="drop", strip_assistant_thinking=True) if placed else options
                 messages += rewriter.messages(history_rules, filter_history(source, options))
                 quoted, history_end = quoted or not options.include_last_user_message, len(messages)
             placed = True

@@ -1,6 +1,7 @@
 """The compiler: templates, slots, history filters, regex rules and the layout of messages."""
 
 import json
+from dataclasses import replace
 from datetime import datetime
 
 import jsonschema
@@ -270,3 +271,12 @@ def test_the_starter_and_the_built_ins_pass_check_and_the_schema(work):
         jsonschema.validate(parse(str(path), path.read_text())[0], json_schema(Preset))
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"tools": {"alow": []}}, json.loads(forge_cli("schema").stdout))
+
+
+def test_a_second_history_repeats_no_call(work):
+    forge = work.open("context: {allowDuplicateChatHistory: true}\nitems: [{slot: chat-history}, {slot: chat-history}]")
+    request = Request([system(preamble="Pi"), *(replace(each, position=each.position + 1) for each in HISTORY)])
+    forge.context_with_system(request)
+    kinds = [part.kind for message in request.messages for part in message.parts]
+    once = [part.kind for message in HISTORY for part in message.parts]
+    assert (kinds.count("toolCall"), kinds.count("text") > once.count("text")) == (once.count("toolCall"), True)
