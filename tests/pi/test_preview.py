@@ -159,3 +159,17 @@ def test_tools_lists_inactive_and_mcp_tools_with_their_standing(bare):
     assert tools["forge_capability"]["source"] == "forge"
     assert tools["weather"]["source"].endswith("neighbour.ts")
     assert tools["write"]["rule"].endswith("p.yaml:2")
+
+
+def test_an_extension_that_calls_a_provider_by_itself_reaches_no_model(pi):
+    direct = """
+    import { complete } from "@earendil-works/pi-ai";
+    export default (pi) => pi.on("before_agent_start", async (_event, ctx) => {
+      await complete(ctx.model, { messages: [{ role: "user", content: "A title?", timestamp: 0 }] }, { apiKey: "a" });
+    });
+    """
+    extension(pi, direct)
+    assert json.loads(forge_in(pi, "preview", "reviewer", "--json").stdout)["offline"] is False
+    assert pi.model.requests == []
+    pi.print_mode("Hello.")
+    assert pi.model.requests[0].texts("user") == ["A title?"]

@@ -4,6 +4,8 @@ import { textOf } from "./outline.mjs";
 /** @typedef {import("./bridge.mjs").Context} Context */
 
 const REFUSAL = "Forge is only previewing, so no model is asked.";
+/** Pi's own tools, which Forge may have replaced with copies. */
+const COPIED = ["bash", "codemode", "tool_search"];
 
 /** The system text and tools that a transcript comes to. @param {any} context */
 function folded({ messages, systemPrompt, tools = [] }) {
@@ -23,8 +25,10 @@ function folded({ messages, systemPrompt, tools = [] }) {
 }
 
 /** @param {any} tool */
-function sourceOf({ sourceInfo: { path, source, origin }, namespace }) {
-  if (path === /** @type {any} */ (globalThis)[Symbol.for("forge-gate")]?.owner) return "forge";
+function sourceOf({ name, sourceInfo: { path, source, origin }, namespace }) {
+  if (path === /** @type {any} */ (globalThis)[Symbol.for("forge-gate")]?.owner) {
+    return COPIED.includes(name) ? "builtin" : "forge";
+  }
   if (path === "builtin:mcp" && namespace) return `mcp:${namespace.name.replace(/^mcp__/, "")}`;
   return source === "builtin" || origin === "package" ? source : path;
 }
@@ -42,6 +46,22 @@ export default function capture(pi) {
     });
   }
 
+  /** @type {Set<string>} */
+  const addresses = new Set();
+  // An extension can also call a provider by itself, with the model's own address and key.
+  for (const name of /** @type {const} */ (["fetch", "WebSocket"])) {
+    /** @param {any[]} given */
+    const checked = (given) => {
+      const url = String(given[0]?.url ?? given[0]).replace(/^ws/, "http");
+      if ([...addresses].some((address) => url.startsWith(address))) throw new Error(REFUSAL);
+      return given;
+    };
+    /** @type {any} */ (globalThis)[name] &&= new Proxy(/** @type {any} */ (globalThis[name]), {
+      apply: async (real, self, given) => Reflect.apply(real, self, checked(given)),
+      construct: (real, given, target) => Reflect.construct(real, checked(given), target),
+    });
+  }
+
   let due = false;
   /** @param {unknown} _event @param {Context} ctx */
   function intercept(_event, ctx) {
@@ -56,6 +76,7 @@ export default function capture(pi) {
       throw new Error(REFUSAL);
     }
     const models = [...ctx.modelRegistry.getAvailable(), ...(ctx.model ? [ctx.model] : [])];
+    for (const { baseUrl } of models) if (baseUrl) addresses.add(baseUrl);
     for (const id of new Set(models.map((model) => model.provider))) {
       const provider = ctx.modelRegistry.getProvider(id);
       if (provider) pi.registerProvider(Object.assign(Object.create(provider), { stream, streamSimple: stream }));

@@ -45,7 +45,7 @@ export function offerPreviews(bridge) {
         ...["--thinking", pi.getThinkingLevel(), isTrusted(bridge, ctx) ? "--approve" : "--no-approve"],
       ],
       model: ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model) ? `${ctx.model.provider}/${ctx.model.id}` : null,
-      entries: preset ? [] : forgeEntries(ctx).filter(({ type }) => type === "forge-capability"),
+      entries: preset ? [] : forgeEntries(ctx).filter(({ type }) => /forge-capability(-event)?$/.test(type)),
     };
     // Without a preset's name it starts as a child does, under this session's preset and restrictions.
     const env = preset ? { ...process.env, ...bridge.shared.env } : process.env;
