@@ -100,6 +100,8 @@ class Status:
         return "\n".join([*lines, *(["Latest decisions:", *self._decisions] if self._decisions else [])])
 
     def _payload(self, session: Session, action: str = "next", save: str = "", overwrite: bool = False) -> str:
+        if action.startswith("save=") and not save:
+            action, save = "next", action
         if action not in ("next", "status", "cancel") or (save and not save.startswith("save=")):
             raise ForgeError("Usage: /forge payload next [save=PATH] [--overwrite], status or cancel")
         if action == "next":

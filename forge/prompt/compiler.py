@@ -68,6 +68,8 @@ class Compiler:
             return templates.render(item.content or "", self._lookup, limit)
         except templates.TemplateError as problem:
             hint = suggestion(problem.path, self._paths()) if isinstance(problem, templates.UndefinedPath) else ""
+            if isinstance(problem, templates.UndefinedPath) and problem.path.startswith("extensions."):
+                hint += " Macros come from Python plugins; TypeScript files in .pi/forge/extensions are not loaded."
             raise ConfigError(error(item.at("content"), f"template error: {problem}. {hint}".strip())) from problem
 
     def _paths(self) -> list[str]:

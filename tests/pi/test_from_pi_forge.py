@@ -59,6 +59,7 @@ def test_a_session_resumes_under_its_preset_and_capabilities_or_stops(pi):
     stopped = pi.print_mode("-c", "Go on.")
     assert (stopped.returncode, "project:reader" in stopped.stderr, len(pi.model.requests)) == (1, True, 1)
     file.write_text(READER)
+    assert "Go slowly." in pi.print_mode("-c", "/preset preview").stderr
     pi.model.script.append(call("write", path="made", content=""))
     pi.print_mode("-c", "Go on.")
     last = pi.model.requests[-1]
@@ -115,6 +116,8 @@ def test_a_slot_that_only_typescript_defines_is_reported_in_pi(pi):
     preset(pi, "items: [{role: system, slot: weather}]")
     said = pi.print_mode("--preset", "p", "Hello.").stderr
     assert ("'weather' is unknown" in said, "mine.ts" in said) == (True, True)
+    preset(pi, "system: '{{ extensions.weather }}'")
+    assert "TypeScript files" in pi.print_mode("--preset", "p", "Hello.").stderr
 
 
 @pytest.mark.slow
@@ -122,7 +125,7 @@ def test_payload_and_intercept_capture_and_are_never_sent(pi):
     with pi.start() as client:
         command(pi, client, "/intercept")
         assert "First." in notices(pi.turn(client, prompt="First."))
-        command(pi, client, "/payload next save=saved/last.json")
+        command(pi, client, "/payload save=saved/last.json")
         pi.turn(client, prompt="Second.")
     assert "Second." in (pi.project / "saved/last.json").read_text()
     assert pi.model.requests[-1].texts("user") == ["First.", "Second."]
