@@ -1,5 +1,7 @@
 """Other extensions' tools, and shells that are not a stock bash. Nothing here is executed."""
 
+import shutil
+
 import pytest
 from extension_double import Extension
 from support import forge_cli, verdict
@@ -150,11 +152,13 @@ def test_a_policy_alone_reaches_a_child_elsewhere(work):
     assert verdict(child, "bash", command="mkdir a") == "deny"
 
 
-def test_two_plugins_of_one_name_both_hold(work):
+@pytest.mark.parametrize("site", ["site", "site.zip"])
+def test_two_plugins_of_one_name_both_hold(work, site):
     for name, tool in (("first", "read"), ("second", "ls")):
         work.write(f"site/{name}-1.dist-info/METADATA", f"Name: {name}\nVersion: 1\n")
         work.write(f"site/{name}-1.dist-info/entry_points.txt", f"[forge]\nhouse = {name}\n")
         body = f"def tool_call(call):\n    return Decision('deny') if call.tool == {tool!r} else None"
         work.write(f"site/{name}.py", f"from forge import Decision, hookimpl\n@hookimpl\n{body}")
-    env = {"HOME": str(work.home), "PYTHONPATH": "site"}
+    shutil.make_archive("site", "zip", "site")
+    env = {"HOME": str(work.home), "PYTHONPATH": site}
     assert [forge_cli("explain", "none", tool, "a", env=env).stdout[:4] for tool in ("read", "ls")] == ["deny"] * 2
