@@ -2,7 +2,9 @@
 
 import json
 import re
-from typing import Any
+from copy import deepcopy
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
@@ -24,6 +26,20 @@ _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
 _TOO_MANY = f"the file holds more than {MAX_VALUES:,} values, aliases expanded"
 
 
+class Written(NamedTuple):
+    """A node as the text has it. Constructing flattens merge keys in the nodes, and an alias has no node of its own."""
+
+    node: Any
+    event: Any
+    children: list["Written"]
+
+
+class Parsed(NamedTuple):
+    data: Any
+    lines: dict[Location, int]
+    root: Written | None
+
+
 def _refuse(node: Any, problem: str) -> MarkedYAMLError:
     return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
@@ -32,12 +48,20 @@ class _BoundedComposer(Composer):
     nesting = 0
     values = 0
 
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self.written: list[Written] = []
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.nesting += 1
         self.values += 1
         if self.nesting > MAX_DEPTH or self.values > MAX_VALUES:
             raise _refuse(self.parser.peek_event(), _TOO_DEEP if self.nesting > MAX_DEPTH else _TOO_MANY)
+        event, siblings = self.parser.peek_event(), self.written
+        self.written = []
         node = super().compose_node(parent, index)
+        siblings.append(Written(node, event, self.written))
+        self.written = siblings
         self.nesting -= 1
         return node
 
@@ -87,7 +111,7 @@ class _Survey:
             self.visit(value, (*location, key.value), depth + 1)
 
 
-def _json_as_yaml(text: str) -> str:
+def json_as_yaml(text: str) -> str:
     """JSON allows tabs and raw characters that YAML does not; the lines stay where they are."""
     return re.sub(r"[^\n -~]", lambda match: " " if match[0] in "\t\r" else json.dumps(match[0])[1:-1], text)
 
@@ -112,15 +136,26 @@ def _describe(problem: MarkedYAMLError) -> tuple[int, str]:
     return mark.line + 1, message
 
 
+def names_json(path: str) -> bool:
+    return path.lower().endswith(".json")
+
+
 def parse(path: str, text: str) -> tuple[Any, dict[Location, int]]:
-    is_json = path.lower().endswith(".json")
+    data, lines, _ = parse_shared(path, text)
+    return deepcopy(data), dict(lines)
+
+
+@lru_cache(maxsize=4)
+def parse_shared(path: str, text: str) -> Parsed:
+    """Callers share the result, so none may change it."""
+    is_json = names_json(path)
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = _BoundedComposer
     yaml.Constructor = _JsonConstructor
     survey = _Survey()
     try:
         data = json.loads(text) if is_json and text.strip() else None
-        root = yaml.compose(_json_as_yaml(text) if is_json else text)
+        root = yaml.compose(json_as_yaml(text) if is_json else text)
         if root is not None:
             survey.visit(root, ())
             data = data if is_json else yaml.constructor.construct_document(root)
@@ -138,5 +173,5 @@ def parse(path: str, text: str) -> tuple[Any, dict[Location, int]]:
     except (ValueError, KeyError, AssertionError) as problem:
         line, message = 1, f"a value or directive cannot be read: {problem}"
     else:
-        return data, survey.lines
+        return Parsed(data, survey.lines, None if root is None else yaml.composer.written[0])
     raise ConfigError(error(Origin(path, line), f"{message}."))
