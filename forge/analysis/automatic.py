@@ -1,7 +1,6 @@
 """What else restricts a preset when Pi starts without being told which to use."""
 
 from forge.config.diagnostics import ForgeError
-from forge.config.library import Library
 from forge.engine import Forge
 from forge.session.effects import finish
 from forge.session.selection import automatic
@@ -9,9 +8,9 @@ from forge.session.selection import automatic
 
 def started_plainly(forge: Forge) -> Forge | None:
     """If its preset is the automatic one and others restrict it, a Forge under them all. Raises if that would stop."""
-    live = Forge(forge.layout.cwd)
+    live = Forge(forge.layout.cwd, library=forge.session.process.library)
     try:
-        choice, _ = automatic(live.session, Library(live.layout))
+        choice, _ = automatic(live.session, live.session.process.library(live.layout))
     except ForgeError:
         if forge.preset and forge.preset.model.auto_activate:
             raise

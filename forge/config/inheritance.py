@@ -9,7 +9,8 @@ from forge.config.node import Node
 
 N = TypeVar("N", bound=Node)
 
-_NOT_INHERITED = ("id", "name", "description", "auto_activate", "tests", "extends", "system")
+NOT_INHERITED = ("id", "name", "description", "auto_activate", "tests", "extends", "system")
+ADDED_UP = ("deny", "wrappers")
 
 
 def _merge_mappings(parent: dict[str, Any], child: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def _merge_by_id(parent: tuple[Any, ...], child: tuple[Any, ...]) -> tuple[Any, 
 def _merge(parent: N, child: N) -> N:
     merged = copy.copy(child)
     merged.written = parent.written | child.written
-    for name in (field.name for field in fields(child) if field.name not in _NOT_INHERITED):
+    for name in (field.name for field in fields(child) if field.name not in NOT_INHERITED):
         theirs, ours = getattr(parent, name), getattr(child, name)
         if name not in child.written:
             ours = theirs
@@ -40,7 +41,7 @@ def _merge(parent: N, child: N) -> N:
             ours = _merge_mappings(theirs, ours)
         elif name in ("items", "capabilities", "rules"):
             ours = _merge_by_id(theirs, ours)
-        elif name in ("deny", "wrappers"):
+        elif name in ADDED_UP:
             ours = theirs + ours
         setattr(merged, name, ours)
     return merged

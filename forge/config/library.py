@@ -29,6 +29,7 @@ PRESETS = Kind("preset", Preset, ("presets", "prompt-stacks"))
 CAPABILITIES = Kind("capability", Capability, ("capabilities",))
 PROFILES = Kind("profile", Profile, ("agent-profiles",))
 KINDS = (PRESETS, CAPABILITIES, PROFILES)
+POLICIES = Kind("policy", Policy, ())
 
 
 def is_path(selector: str) -> bool:

@@ -9,12 +9,14 @@ import pluggy
 
 from forge.config.diagnostics import ForgeError
 from forge.config.layout import Layout, find_layout
+from forge.config.library import Library
 from forge.config.models import ToolChanges
 from forge.config.presets import LoadedPreset
 from forge.engine import commands, judging, loading, publish
 from forge.hookspecs import Hooks
 from forge.plugins import built_in_plugins, capability_tool, gate
 from forge.plugins.sandbox import Sandboxing
+from forge.plugins.status import Capture, Status
 from forge.policy import causes
 from forge.policy.decision import Decision, ToolCall
 from forge.policy.disk import Disk
@@ -47,12 +49,14 @@ class Forge:
         audit: bool = False,
         cache: Path | None = None,
         removed: Sequence[str] = (),
+        library: Callable[[Layout], Library] = Library,
     ) -> None:
         self._manager = pluggy.PluginManager("forge")
         self._manager.add_hookspecs(Hooks)
         self._sandboxing = Sandboxing()
+        self._status = Status()
         host = host or Host()
-        process = Process(self._register(plugins, audit), removed, host.has("context_with_system"))
+        process = Process(self._register(plugins, audit), removed, host.has("context_with_system"), library)
         self.session = Session(find_layout(cwd, root, cache), host, self._manager.hook, disk or Disk(), process)
 
     @classmethod
@@ -66,7 +70,7 @@ class Forge:
     def _register(self, plugins: Iterable[object], audit: bool) -> str | None:
         failure = loading.load_plugins(self._manager, plugins)
         # pluggy calls the last registered first.
-        for plugin in reversed(built_in_plugins(self._sandboxing, audited=audit)):
+        for plugin in reversed(built_in_plugins(self._sandboxing, self._status, audited=audit)):
             self._manager.register(plugin)
         return failure
 
@@ -90,6 +94,10 @@ class Forge:
     @property
     def host(self) -> Host:
         return self.session.host
+
+    @property
+    def capture(self) -> Capture:
+        return self._status.capture
 
     def require_ready(self) -> None:
         if self.problem:

@@ -7,6 +7,7 @@ from forge.plugins import (
     children,
     codemode,
     compaction,
+    editor,
     gate,
     pi_forge,
     preset_commands,
@@ -20,8 +21,8 @@ from forge.plugins import (
 )
 
 
-def built_in_plugins(sandboxing: sandbox.Sandboxing, *, audited: bool) -> list[object]:
+def built_in_plugins(sandboxing: sandbox.Sandboxing, report: status.Status, *, audited: bool) -> list[object]:
     """In the order in which their hooks run."""
     judging = [gate, sandboxing, rules, children, codemode, tool_names]
     prompting = [capabilities, system_prompt, shims, pi_forge, capability_tool, compaction.Compaction()]
-    return [*judging, *prompting, preset_commands, profile_commands, status.Status(), *([audit] if audited else [])]
+    return [*judging, *prompting, preset_commands, profile_commands, editor, report, *([audit] if audited else [])]

@@ -49,7 +49,9 @@ def _use(session: Session, selector: str) -> str:
     return switch(session, selection.prepare_switch(session, selection.chosen(selector)))
 
 
-def _reload(session: Session) -> Flow[str]:
+def _reload(session: Session, if_usable: bool = False) -> Flow[str]:
+    if if_usable and not session.problem:
+        return switch(session, selection.prepare_switch(session, session.setup.choice))
     yield from lifecycle.activate(session, session.setup.choice)
     if session.problem:
         raise ForgeError(session.problem)
@@ -123,7 +125,7 @@ def forge_commands() -> list[Command]:
         Command("preset status", "", "show the active preset and tools", status_text),
         Command("preset list", "", "list the presets", _list),
         Command("preset use", "<preset>", "switch; none turns it off", _use, lambda s: [*_selectors(s), "none"]),
-        Command("preset reload", "", "read the files again", _reload),
+        Command("preset reload", "[--if-usable]", "read the files again", _reload),
         Command("preset preview", "[preset]", "show the first request", _preview, _selectors),
         Command("preset validate", "[preset]", "check one preset", _validate, _selectors),
         Command("preset diagnostics", "", "check every file", _diagnostics),

@@ -31,15 +31,19 @@ def _use(session: Session, selector: str) -> Flow[str]:
     return f"{applied}\n{switch(session, setup)}"
 
 
+def drift(session: Session) -> list[str]:
+    applied = session.profile or _current(session)
+    return [
+        f"{name} was {applied[name]} and is now {now}"
+        for name, now in _current(session).items()
+        if applied[name] != now
+    ]
+
+
 def _status(session: Session) -> str:
     if session.profile is None:
         return "No profile has been applied."
-    drift = [
-        f"{name} was {session.profile[name]} and is now {value}"
-        for name, value in _current(session).items()
-        if session.profile[name] != value
-    ]
-    return "\n".join([f"Profile: {session.profile['profile']}", *(drift or ["Nothing has changed since."])])
+    return "\n".join([f"Profile: {session.profile['profile']}", *(drift(session) or ["Nothing has changed since."])])
 
 
 def _forget(session: Session) -> str:

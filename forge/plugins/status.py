@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from forge import __version__
 from forge.config.diagnostics import ForgeError, one_line
@@ -49,11 +49,19 @@ def _report(session: Session) -> str:
     )
 
 
+class Capture(NamedTuple):
+    is_pending: bool = False
+    number: int = 0
+    text: str = ""
+    """The latest request that was caught, credentials hidden."""
+
+
 class Status:
     def __init__(self) -> None:
         self._decisions: deque[str] = deque(maxlen=10)
-        self._capturing = False
+        self.capture = Capture()
         self._capture_file: Path | None = None
+        self._is_quiet = False
 
     @hookimpl
     def tool_decided(self, call: ToolCall, decision: Decision) -> None:
@@ -62,17 +70,17 @@ class Status:
 
     @hookimpl
     def subscriptions(self) -> Iterator[str]:
-        if self._capturing:
+        if self.capture.is_pending:
             yield "provider_request"
 
     @hookimpl
     def provider_request(self, session: Session, payload: Any) -> None:
-        if not self._capturing:
+        if not self.capture.is_pending:
             return
-        self._capturing = False
         text = json.dumps(hide_credentials(payload), indent=2)
+        self.capture = Capture(False, self.capture.number + 1, text)
         if self._capture_file is None:
-            session.notify(text)
+            session.notify("The request is captured. See it in the editor." if self._is_quiet else text)
             return
         try:
             self._capture_file.parent.mkdir(parents=True, exist_ok=True)
@@ -84,7 +92,7 @@ class Status:
 
     @hookimpl
     def forge_commands(self) -> list[Command]:
-        payload = "[next|status|cancel] [save=PATH] [--overwrite]"
+        payload = "[next|status|cancel] [save=PATH] [--overwrite] [--quiet]"
         return [
             Command("forge status", "[--json]", "show the preset, tools and latest decisions", self._status),
             Command("forge payload", payload, "capture the next request, credentials hidden", self._payload),
@@ -99,7 +107,9 @@ class Status:
         lines += yield from usage_lines(session)
         return "\n".join([*lines, *(["Latest decisions:", *self._decisions] if self._decisions else [])])
 
-    def _payload(self, session: Session, action: str = "next", save: str = "", overwrite: bool = False) -> str:
+    def _payload(
+        self, session: Session, action: str = "next", save: str = "", overwrite: bool = False, quiet: bool = False
+    ) -> str:
         if action.startswith("save=") and not save:
             action, save = "next", action
         if action not in ("next", "status", "cancel") or (save and not save.startswith("save=")):
@@ -108,7 +118,7 @@ class Status:
             path = session.layout.cwd / Path(save.removeprefix("save=")).expanduser() if save else None
             if path and path.exists() and not overwrite:
                 raise ForgeError(f"{path} exists. Add --overwrite to replace it.")
-            self._capture_file = path
+            self._capture_file, self._is_quiet = path, quiet
         if action != "status":
-            self._capturing = action == "next"
-        return "The next request will be captured." if self._capturing else "No capture is pending."
+            self.capture = self.capture._replace(is_pending=action == "next")
+        return "The next request will be captured." if self.capture.is_pending else "No capture is pending."

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from forge.config.diagnostics import Diagnostic
+from forge.config.models import Preset
 from forge.config.presets import LoadedPreset
 from forge.hookspecs import hookimpl
 from forge.prompt.compiler import Compiler
@@ -78,6 +79,10 @@ def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request,
 
 def first_compiler(session: Session, preset: LoadedPreset, tools: Sequence[str]) -> Compiler:
     return _compiler(session, preset, Run(), tools, USERS_MESSAGE)
+
+
+def blank_compiler(session: Session) -> Compiler:
+    return Compiler(Preset(), Facts("", datetime.now(), (), "", ""), *_extensions(session))
 
 
 def preview(session: Session, preset: LoadedPreset, tools: Sequence[str]) -> list[Message]:

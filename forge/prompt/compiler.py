@@ -36,7 +36,7 @@ class Compiler:
     def __init__(self, preset: Preset, facts: Facts, slots: Mapping[str, Slot], macros: Mapping[str, Macro]) -> None:
         self.preset = preset
         self._facts = _with_skills_filtered(preset, facts)
-        self._slots = slots
+        self.slots = slots
         self._macros = macros
         self._macro_results: dict[str, str] = {}
         self.items = [item for item in preset.items if item.enabled]
@@ -62,17 +62,17 @@ class Compiler:
         if item.slot in SLOTS:
             return SLOTS[item.slot](self._facts, item.settings)
         if item.slot is not None:
-            return self._slots[item.slot](self._facts, item.options) if item.slot in self._slots else ""
+            return self.slots[item.slot](self._facts, item.options) if item.slot in self.slots else ""
         limit = templates.MAX_OUTPUT + _ROOM_PER_PROMPT_CHARACTER * len(self._facts.last_user_message)
         try:
             return templates.render(item.content or "", self._lookup, limit)
         except templates.TemplateError as problem:
-            hint = suggestion(problem.path, self._paths()) if isinstance(problem, templates.UndefinedPath) else ""
+            hint = suggestion(problem.path, self.paths()) if isinstance(problem, templates.UndefinedPath) else ""
             if isinstance(problem, templates.UndefinedPath) and problem.path.startswith("extensions."):
                 hint += " Macros come from Python plugins; TypeScript files in .pi/forge/extensions are not loaded."
             raise ConfigError(error(item.at("content"), f"template error: {problem}. {hint}".strip())) from problem
 
-    def _paths(self) -> list[str]:
+    def paths(self) -> list[str]:
         roots = {"runtime": self._runtime, "parameters": self.preset.parameters, "extensions": self._macros}
         return [f"{root}.{name}" for root, names in roots.items() for name in names]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from forge.config.diagnostics import ForgeError, suggestion
-from forge.config.library import CAPABILITIES, Library
+from forge.config.library import CAPABILITIES
 from forge.config.models import Capability, ToolChanges
 from forge.config.presets import Offer
 from forge.policy.toolset import CONTROL_TOOL
@@ -32,7 +32,7 @@ def from_offer(session: Session, offer: Offer, owner: str = "user") -> Activatio
 
 
 def from_file(session: Session, selector: str) -> Activation:
-    document = Library(session.layout).select(CAPABILITIES, selector)
+    document = session.process.library(session.layout).select(CAPABILITIES, selector)
     if document.scope == "project" and not session.host.trusted:
         raise ForgeError(f"{document.key} belongs to a project that Pi does not trust. Start Pi with --approve.")
     return freeze(document.id, document.valid(), source=document.key)

@@ -113,6 +113,12 @@ def preview(preset: str | None) -> Flow[tuple[str | None, str]]:
     return answer.get("text"), answer.get("error", "there is no Pi")
 
 
+def editor(action: str, *, browse: bool) -> Flow[str | None]:
+    """Open, restart or stop the web editor. Gives why that failed, if it did."""
+    answer = yield Effect("editor", {"action": action, "browse": browse})
+    return answer.get("error") if answer is not None else "This host has no editor. Run `forge ui`."
+
+
 class Spent(NamedTuple):
     turn: int
     nested: bool

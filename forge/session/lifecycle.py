@@ -18,7 +18,7 @@ _DELIBERATE = ("reload", "new", "fork", "resume")
 
 def activate(session: Session, choice: Choice, snapshot: Snapshot | None = None) -> Flow[None]:
     """Load a choice, or the automatic one if nothing was chosen. Any failure halts the session."""
-    library = Library(session.layout, snapshot)
+    library = Library(session.layout, snapshot) if snapshot else session.process.library(session.layout)
     try:
         selection.require_policies(library)
         actual, profile = choice, None

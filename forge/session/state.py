@@ -133,6 +133,8 @@ class Process(NamedTuple):
     inherited_removals: Sequence[str] = ()
     compiles: bool = True
     """Whether the host lets Forge edit requests."""
+    library: Callable[[Layout], Library] = Library
+    """Reads the files afresh. An analysis puts unsaved text in their place."""
 
 
 class Session:
