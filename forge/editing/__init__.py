@@ -1,0 +1,1 @@
+"""Changing a person's files without damaging them."""

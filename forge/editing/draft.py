@@ -1,0 +1,123 @@
+"""One file's unsaved text, and the bytes that it was read from."""
+
+import codecs
+import re
+from collections import Counter
+from contextlib import suppress
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from forge.config.diagnostics import ForgeError
+from forge.config.layout import Layout
+from forge.config.snapshot import MAX_FILE_BYTES
+from forge.editing import storage
+from forge.editing.splice import Source
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+def as_text(content: bytes | None) -> str:
+    """With LF only and no BOM, as a browser's editor needs it."""
+    return _LINE_END.sub(b"\n", content or b"").decode("utf-8-sig", errors="replace")
+
+
+def as_bytes(text: str, like: bytes) -> bytes:
+    """A line that was not edited keeps its bytes. A new one gets the file's usual ending."""
+    mark = codecs.BOM_UTF8 if like.startswith(codecs.BOM_UTF8) else b""
+    ending = Counter(_LINE_END.findall(like) or [b"\n"]).most_common(1)[0][0]
+
+    def lines_of(whole: str) -> list[bytes]:
+        return whole.encode(errors="replace").replace(b"\n", ending).splitlines(keepends=True)
+
+    stored, before, lines = like.removeprefix(mark).splitlines(keepends=True), lines_of(as_text(like)), lines_of(text)
+    if stored != before:
+        for old, new, size in SequenceMatcher(None, before, lines).get_matching_blocks():
+            lines[new : new + size] = stored[old : old + size]
+    return mark + b"".join(lines)
+
+
+def _readable(path: Path) -> bytes | None:
+    with suppress(OSError):
+        return storage.read(path)
+    return None
+
+
+class Draft:
+    def __init__(self, layout: Layout, path: Path) -> None:
+        self._layout = layout
+        self.path = path
+        self._earlier: list[bytes | None] = []
+        self._read()
+
+    def _read(self) -> None:
+        self.base = _readable(self.path)
+        self.text = self.saved = as_text(self.base)
+        self.obstacle = storage.obstacle(self._layout, self.path)
+
+    def reload(self) -> None:
+        self._earlier.append(self.base)
+        self._read()
+
+    @property
+    def reading(self) -> int:
+        """How often the file has been read anew."""
+        return len(self._earlier)
+
+    def take(self, text: str, reading: int) -> None:
+        """Text that was typed over an earlier reading must meet the disk's newer version as a conflict."""
+        if 0 <= reading < self.reading:
+            self.base = self._earlier[reading]
+            self.saved = as_text(self.base)
+            del self._earlier[reading:]
+        self.text = text
+
+    @property
+    def source(self) -> Source:
+        return Source(str(self.path), self.text)
+
+    @property
+    def is_dirty(self) -> bool:
+        return self.text != self.saved
+
+    @property
+    def content(self) -> bytes:
+        return as_bytes(self.text, self.base or b"") if self.is_dirty else self.base or b""
+
+    @property
+    def assumed(self) -> dict[Path, bytes]:
+        return {self.path: self.content} if self.is_dirty else {}
+
+    def on_disk(self) -> bytes | None:
+        return _readable(self.path)
+
+    def save(self) -> None:
+        if not self.is_dirty:
+            return
+        content = self.content
+        if len(content) > MAX_FILE_BYTES:
+            raise ForgeError(f"The text is larger than {MAX_FILE_BYTES:,} bytes, so Forge could not read it.")
+        storage.write(self._layout, self.path, content, self.base)
+        self.base, self.saved = content, self.text
+
+    def overrule(self, theirs: bytes | None) -> Path | None:
+        """Save over the version that the person was shown, and say where that is kept."""
+        content = self.content
+        if self.on_disk() != theirs:
+            raise storage.Conflict(f"{self.path} has changed again.")
+        kept = None if theirs is None else storage.set_aside(self._layout, self.path, theirs)
+        storage.write(self._layout, self.path, content, theirs)
+        self.base, self.saved = content, self.text
+        return kept
+
+    def give_way(self) -> Path:
+        """Take the disk's version, and say where this one is kept."""
+        kept = storage.set_aside(self._layout, self.path, self.content)
+        self.reload()
+        return kept
+
+    def rescue(self) -> Path:
+        return storage.set_aside(self._layout, unsaved_folder(self._layout) / self.path.name, self.content)
+
+
+def unsaved_folder(layout: Layout) -> Path:
+    return layout.user / "unsaved"
