@@ -1,8 +1,9 @@
 """Deciding a described call without a host, through the same hooks as a live one."""
 
+import json
 from typing import Any, NamedTuple
 
-from forge.config.diagnostics import closest
+from forge.config.diagnostics import closest, one_line
 from forge.config.models import Case, RegisteredTool
 from forge.config.validation import Validator
 from forge.engine import Forge
@@ -24,6 +25,10 @@ def read_case(data: Any, source: str, line: int) -> Case:
     if isinstance(data, dict):
         data = {name: value for name, value in data.items() if value is not None and closest(name, _CASE_KEYS)}
     return Validator(source, {(): line}).validate(Case, data)
+
+
+def name_of(case: Case) -> str:
+    return case.name or f"{case.tool} {one_line(json.dumps(case.input, ensure_ascii=False))}"
 
 
 def assuming_registered(case: Case) -> Case:

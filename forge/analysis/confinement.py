@@ -1,16 +1,18 @@
 """What a preset's sandbox holds, here and now."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from forge.config.models import Names
-from forge.policy.bounds import Level
+from forge.policy.bounds import Bounds, Level
 from forge.policy.decision import Placement, ToolCall
-from forge.policy.rulebook import Rulebook
+from forge.policy.rulebook import Rulebook, Standing
+from forge.sandbox.confinement import Mount, Planner
 from forge.sandbox.environment import is_withheld
 from forge.sandbox.runner import Sandbox
+from forge.sandbox.survey import Survey
 
 
 @contextmanager
@@ -24,16 +26,32 @@ def tried_sandbox(rulebook: Rulebook) -> Iterator[Sandbox]:
         sandbox.close()
 
 
-def describe(sandbox: Sandbox) -> dict[str, Any]:
-    terms, bounds = sandbox.rulebook.terms, sandbox.rulebook.bounds(sandbox.standing)
-    confinement = sandbox.plan(ToolCall("bash"), Placement(confined=True))
-    mounts = [mount for mount in confinement.mounts[1:] if mount.kind != "link"]
-
+def _by_level(bounds: Bounds, mounts: Sequence[Mount]) -> dict[str, list[str]]:
     def at(level: Level) -> list[str]:
-        return [mount.path for mount in mounts if mount.level is level]
+        return [mount.path for mount in mounts[1:] if mount.kind != "link" and mount.level is level]
 
     # Whatever is not named is read-only anyway.
     exceptions = [path for path in at(Level.READ_ONLY) if bounds.in_reach(bounds.on_disk(path))]
+    return {"writable": at(Level.WRITABLE), "readOnly": exceptions, "hidden": at(Level.HIDDEN)}
+
+
+def foresee(rulebook: Rulebook) -> dict[str, list[str]] | None:
+    """What a sandbox would hold of the files that are there now. Unlike starting one, this changes nothing."""
+    if rulebook.terms.mode == "off":
+        return None
+    bounds = rulebook.bounds(Standing())
+    survey = Survey(bounds)
+    try:
+        mounts = Planner(bounds, rulebook.for_tool("bash").on_paths).mounts(survey.run())
+    finally:
+        survey.close()
+    hosts = [host for host in rulebook.terms.hosts if not any(m.covers_host(host) for m in rulebook.closed_hosts)]
+    return _by_level(bounds, mounts) | {"network": hosts}
+
+
+def describe(sandbox: Sandbox) -> dict[str, Any]:
+    terms, bounds = sandbox.rulebook.terms, sandbox.rulebook.bounds(sandbox.standing)
+    confinement = sandbox.plan(ToolCall("bash"), Placement(confined=True))
     own, *ceilings = terms.outside
     return {
         "mode": terms.mode,
@@ -41,9 +59,7 @@ def describe(sandbox: Sandbox) -> dict[str, Any]:
         "engine": sandbox.engine.name if sandbox.engine else None,
         "problem": sandbox.standing.problem,
         "remedy": sandbox.standing.remedy or None,
-        "writable": at(Level.WRITABLE),
-        "readOnly": exceptions,
-        "hidden": at(Level.HIDDEN),
+        **_by_level(bounds, confinement.mounts),
         "network": list(confinement.hosts),
         "localPorts": terms.local_ports,
         "publish": terms.published,

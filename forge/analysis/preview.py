@@ -48,10 +48,18 @@ def preview(forge: Forge) -> Preview:
     return Preview(system, messages, tools, sizes(forge))
 
 
-def as_text(shown: Preview) -> str:
+def offline_preview(forge: Forge, obstacle: str) -> Preview:
+    return preview(forge)._replace(notes=(obstacle, system_prompt.OFFLINE))
+
+
+def request_text(shown: Preview) -> str:
     parts = [f"--- {message.role}\n{message.text}" for message in (shown.system, *shown.messages)]
+    return "\n\n".join([*parts, f"--- tools\n{', '.join(shown.tools) or 'none'}"])
+
+
+def as_text(shown: Preview) -> str:
     rows = [(item.tokens, f"{item.id} ({item.role})") for item in shown.items]
     rows += [(count, f"{name}, in all") for name, count in shown.tokens.items() if count is not None]
     estimate = "\n".join(f"{count:7,}  {name}" for count, name in rows)
     heading = f"--- estimated tokens{f' for {shown.model}' if shown.model else ''}"
-    return "\n\n".join([*parts, f"--- tools\n{', '.join(shown.tools) or 'none'}", f"{heading}\n{estimate}"])
+    return f"{request_text(shown)}\n\n{heading}\n{estimate}"

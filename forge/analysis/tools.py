@@ -1,11 +1,15 @@
 """Where each of a host's tools stands under the rules in force."""
 
-from collections.abc import Collection, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import astuple
+from typing import Any, Literal, NamedTuple
 
+from forge.config.names import matches, restriction_on
 from forge.engine import Forge
 from forge.policy import causes
 from forge.policy.decision import ToolCall
+from forge.policy.toolset import CONTROL_TOOL, ESCALATION_TOOL, ToolInfo
+from forge.session.host import Host, stock_tools
 
 
 class Standing(NamedTuple):
@@ -45,3 +49,50 @@ def _why_on(forge: Forge, name: str) -> str:
 
 def standings(forge: Forge) -> list[Standing]:
     return [_standing(forge, name) for name in forge.host.tools]
+
+
+class Inventory(NamedTuple):
+    """The tools that a Pi has, whatever the preset."""
+
+    tools: Mapping[str, ToolInfo]
+    sources: Mapping[str, str]
+    """In words for a person."""
+    baseline: Sequence[str]
+
+    @classmethod
+    def of(cls, report: Mapping[str, Any], sources: Mapping[str, str]) -> "Inventory":
+        """Forge registers its own tools only under a preset that needs them."""
+        own = {name: stock_tools()[name] for name in (CONTROL_TOOL, ESCALATION_TOOL)}
+        tools = {tool[0]: ToolInfo(*tool) for tool in report["registered"]}
+        return cls(tools | own, {**sources, **dict.fromkeys(own, "forge")}, report["baseline"])
+
+    @classmethod
+    def stock(cls) -> "Inventory":
+        report = {"registered": map(astuple, stock_tools().values()), "baseline": Host().active}
+        return cls.of(report, dict.fromkeys(stock_tools(), "builtin"))
+
+
+def registered(forge: Forge) -> dict[str, Any]:
+    """What `Inventory.of` takes."""
+    baseline = forge.host.active if forge.session.baseline is None else forge.session.baseline
+    return {"registered": [astuple(tool) for tool in forge.host.tools.values()], "baseline": list(baseline)}
+
+
+def equip(forge: Forge, inventory: Inventory) -> None:
+    """Put the session where it would be at its start on that Pi."""
+    forge.assume_tools(inventory.tools, inventory.baseline)
+    forge.assume_sandbox(True)
+    forge.assume_capabilities(())
+    forge.sync()
+    forge.take_effects()
+
+
+def over_the_ceiling(forge: Forge) -> set[str]:
+    """The tools that `initial` cannot hold."""
+    return {name for name in forge.host.tools if not forge.session.tools.permits(name)}
+
+
+def entry_for(name: str, patterns: Sequence[str], *, denies: bool) -> str | None:
+    """The entry of an allow or deny list that covers a tool. Its own name comes last, as a pattern outlasts it."""
+    ordered = sorted(patterns, key=lambda pattern: pattern == name)
+    return restriction_on(name, ordered) if denies else next((p for p in ordered if matches(p, name)), None)

@@ -8,26 +8,13 @@ import typer
 
 from forge.analysis.automatic import restricted_by, started_plainly
 from forge.analysis.cases import Outcome, assuming_registered, decide, read_case
+from forge.analysis.trial import input_of
 from forge.cli.output import AsJson, PresetArgument, complain, say, say_json, say_marked
 from forge.config.diagnostics import ForgeError, one_line
 from forge.config.models import Case
 from forge.engine import Forge
 from forge.policy.decision import Decision
-from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS
-
-
-def _input(tool: str, argument: str | None) -> dict[str, Any]:
-    if argument is None:
-        return {}
-    try:
-        parsed = json.loads(argument)
-    except (ValueError, RecursionError):
-        parsed = None
-    if isinstance(parsed, dict):
-        return parsed
-    if tool not in (*SHELL_TOOLS, ESCALATION_TOOL, *FILE_TOOLS):
-        raise ForgeError(f"The arguments of {tool} must be a JSON object.")
-    return {"path" if tool in FILE_TOOLS else "command": argument}
+from forge.policy.toolset import FILE_TOOLS
 
 
 def _as_json(forge: Forge, outcome: Outcome) -> dict[str, Any]:
@@ -96,7 +83,7 @@ def explain(
     if tool is None:
         _explain_lines(forge, live, no_sandbox)
         return
-    case = Case(tool=tool, input=_input(tool, argument), capabilities=tuple(capability or ()), sandbox=not no_sandbox)
+    case = Case(tool=tool, input=input_of(tool, argument), capabilities=tuple(capability or ()), sandbox=not no_sandbox)
     case = assuming_registered(case)
     if as_json:
         say_json(_answer(forge, live, case))

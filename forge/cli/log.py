@@ -7,20 +7,18 @@ from typing import Annotated, Literal
 
 import typer
 
+from forge.analysis.history import ON_CALLS, Filter, subject_of
 from forge.cli.output import AsJson, complain, say_json, say_marked
 from forge.config.diagnostics import one_line
 from forge.config.layout import find_layout
-from forge.config.names import matches
 from forge.records.audit import AuditLog
 from forge.records.lines import Record
-
-_ON_CALLS = ("decision", "sandbox")
 
 
 def _show(record: Record) -> None:
     where = f"{str(record.get('time'))[:19]}Z {record.get('preset') or 'no preset'}"
-    if record.get("event") in _ON_CALLS:
-        subject = one_line(str(record.get("command") or record.get("path") or ""), 200)
+    if record.get("event") in ON_CALLS:
+        subject = one_line(subject_of(record), 200)
         rule = f" ({record['rule']})" if record.get("rule") else ""
         why = "" if record.get("verdict") == "allow" else f"\n      {record.get('reason')}{rule}"
         say_marked(str(record.get("verdict")), f"{where} {record.get('tool')} {subject}{why}")
@@ -42,17 +40,7 @@ def log(
     """Show past decisions from the audit log."""
     earliest = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}" if since else ""
 
-    def wanted(record: Record) -> bool:
-        key = str(record.get("preset"))
-        return (
-            (changes or record.get("event") in _ON_CALLS)
-            and verdict in (None, record.get("verdict"))
-            and (tool is None or matches(tool, str(record.get("tool"))))
-            and preset in (None, key, key.rpartition(":")[2])
-            and str(record.get("session")).startswith(session or "")
-            and str(record.get("time")) >= earliest
-        )
-
+    wanted = Filter(verdict, tool, preset, session, earliest, changes).passes
     audit = AuditLog(find_layout().user)
     batches: Iterable[Iterable[Record]] = audit.follow(complain) if follow else [audit.read(complain)]
     for index, batch in enumerate(batches):

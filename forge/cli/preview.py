@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from forge.analysis.preview import Preview, as_text, preset_of
+from forge.analysis.preview import Preview, as_text, offline_preview, preset_of
 from forge.analysis.preview import preview as compiled
 from forge.cli.output import Approve, AsJson, PresetArgument, complain, say, say_json
 from forge.config.diagnostics import ForgeError
 from forge.engine import Forge
-from forge.plugins.system_prompt import OFFLINE
 
 
 def _from_pi(forge: Forge, preset: str, approve: bool) -> Preview:
@@ -18,7 +17,7 @@ def _from_pi(forge: Forge, preset: str, approve: bool) -> Preview:
     try:
         return ask(users_launch(approve=approve), preset).preview
     except (ForgeError, OSError) as problem:
-        return compiled(forge)._replace(notes=(str(problem), OFFLINE))
+        return offline_preview(forge, str(problem))
 
 
 def preview(

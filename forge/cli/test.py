@@ -1,6 +1,5 @@
 """forge test"""
 
-import json
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,9 +8,9 @@ from xml.etree import ElementTree
 
 import typer
 
-from forge.analysis.cases import decide
+from forge.analysis.cases import decide, name_of
 from forge.cli.output import Approve, AsJson, PresetArguments, say, say_json, say_marked
-from forge.config.diagnostics import one_line, printable
+from forge.config.diagnostics import printable
 from forge.config.layout import find_layout
 from forge.config.library import PRESETS, Library
 from forge.engine import Forge
@@ -38,13 +37,12 @@ def _results(selector: str, pi: Pi | None, approve: bool) -> Iterator[Result]:
     cases = forge.preset.model.tests if forge.preset else ()
     with rehearsal(pi, selector, approve=approve) if pi and cases else nullcontext() as live:
         for number, case in enumerate(cases):
-            name = case.name or f"{case.tool} {one_line(json.dumps(case.input, ensure_ascii=False))}"
             if live:
                 verdict, reason = live.decide(number, case)
             else:
                 decision = decide(forge, case).decision
                 verdict, reason = decision.verdict, decision.reason
-            yield Result(selector, name, str(case.origin), case.expect, verdict, reason)
+            yield Result(selector, name_of(case), str(case.origin), case.expect, verdict, reason)
 
 
 def _write_junit(path: Path, results: list[Result]) -> None:

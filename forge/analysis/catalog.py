@@ -1,0 +1,57 @@
+"""Every file that applies here, broken ones too, and how each stands."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.analysis.bench import Bench
+from forge.config.diagnostics import errors_in
+from forge.config.document import Document
+from forge.config.library import KINDS, POLICIES, Kind
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    document: Document
+    scope: str
+    errors: int
+    warnings: int
+    namesakes: list[str]
+    """The files of other scopes that have its id."""
+
+    @property
+    def path(self) -> Path:
+        return Path(self.document.path)
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.kind is POLICIES else self.document.id
+
+    @property
+    def is_automatic(self) -> bool:
+        return getattr(self.document.model, "auto_activate", False)
+
+
+def _scope(bench: Bench, document: Document) -> str:
+    homes = {bench.layout.project: "project", bench.layout.user: "global"}
+    return homes.get(Path(document.path).parent, "outer") if document.scope == "file" else document.scope
+
+
+def documents(bench: Bench) -> dict[Kind, list[Document]]:
+    return {kind: bench.library.all(kind) for kind in KINDS} | {POLICIES: bench.library.policies()}
+
+
+def fingerprint(bench: Bench) -> object:
+    """Differs whenever a file has come, gone or changed."""
+    documents(bench)
+    return repr(bench.library.snapshot.save())
+
+
+def catalog(bench: Bench) -> list[Entry]:
+    entries = []
+    for kind, found in documents(bench).items():
+        for document in found:
+            diagnostics = bench.diagnostics(kind, Path(document.path))
+            errors = len(errors_in(diagnostics))
+            namesakes = [other.key for other in found if other.id == document.id and other.scope != document.scope]
+            entries.append(Entry(kind, document, _scope(bench, document), errors, len(diagnostics) - errors, namesakes))
+    return entries

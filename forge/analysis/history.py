@@ -1,0 +1,65 @@
+"""Choosing records of the audit log."""
+
+from collections import deque
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from forge.config.layout import Layout
+from forge.config.names import matches
+from forge.records.audit import AuditLog
+from forge.records.calls import LEFT_OUT
+from forge.records.lines import Record
+from forge.records.redaction import REDACTED
+
+ON_CALLS = ("decision", "sandbox")
+
+# How a call is recorded that needed a person when there was none.
+_UNANSWERED = "it needs a person's approval"
+
+
+def was_asked(record: Record) -> bool:
+    return "answer" in record or str(record.get("reason")).startswith(_UNANSWERED)
+
+
+def subject_of(record: Record) -> str:
+    return str(record.get("command") or record.get("path") or "")
+
+
+def input_in(record: Record) -> dict[str, Any]:
+    return {name: record[name] for name in ("command", "path") if isinstance(record.get(name), str)}
+
+
+def is_abridged(record: Record) -> bool:
+    return any(mark in subject_of(record) for mark in (REDACTED, LEFT_OUT))
+
+
+class Filter(NamedTuple):
+    verdict: str | None = None
+    tool: str | None = None
+    preset: str | None = None
+    session: str | None = None
+    earliest: str = ""
+    """In UTC, as the log writes it."""
+    changes: bool = False
+    asked: bool = False
+    text: str = ""
+    project: Path | None = None
+
+    def passes(self, record: Record) -> bool:
+        key = str(record.get("preset"))
+        return (
+            (self.changes or record.get("event") in ON_CALLS)
+            and self.verdict in (None, record.get("verdict"))
+            and (self.tool is None or matches(self.tool, str(record.get("tool"))))
+            and self.preset in (None, key, key.rpartition(":")[2])
+            and str(record.get("session")).startswith(self.session or "")
+            and str(record.get("time")) >= self.earliest
+            and (not self.asked or was_asked(record))
+            and self.text.casefold() in f"{subject_of(record)}\n{record.get('reason')}".casefold()
+            and (self.project is None or f"{record.get('cwd')}/".startswith(f"{self.project}/"))
+        )
+
+
+def newest(layout: Layout, wanted: Filter, count: int) -> list[Record]:
+    """Newest first."""
+    return list(reversed(deque(filter(wanted.passes, AuditLog(layout.user).read(lambda _: None)), count)))

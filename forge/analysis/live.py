@@ -1,0 +1,48 @@
+"""A running session, as plain data for the editor."""
+
+import hashlib
+from typing import Any
+
+from forge.analysis.tools import registered, standings
+from forge.engine import Forge
+from forge.plugins.profile_commands import drift
+from forge.session.state import Activation, Session
+
+
+def revision(forge: Forge) -> str:
+    """Changes with anything that a person would want to see before they change the session."""
+    session = forge.session
+    presets = [(each.key, each.digest) for each in session.setup.presets]
+    state = (session.host.session_id, session.problem, presets, [each.id for each in session.activations])
+    return hashlib.sha256(ascii(state).encode()).hexdigest()[:16]
+
+
+def _delivery(session: Session, active: Activation) -> str:
+    if not active.content.strip():
+        return "It has no text."
+    form = "a system message" if session.host.system_updates else "a marked user message"
+    return f"Its text is {form}, at the point in the conversation where it was enabled."
+
+
+def outlook(forge: Forge, captured: int) -> dict[str, Any]:
+    """A captured request is large, so it is left out if it is the one of that number."""
+    session, capture = forge.session, forge.capture
+    documents = [document for loaded in session.setup.presets for document in loaded.documents]
+    policies = [] if session.problem else session.setup.library.policies()
+    return {
+        "revision": revision(forge),
+        "problem": session.problem,
+        "pi": session.host.version,
+        "model": session.host.model,
+        "thinking": session.host.thinking,
+        "preset": session.preset and {"key": session.preset.key, "path": session.preset.source.path},
+        "overlays": [overlay.key for overlay in session.setup.overlays],
+        "files": [document.path for document in (*documents, *policies)],
+        "sandbox": session.sandbox_state,
+        "tools": [] if session.problem else standings(forge),
+        "bindings": list(session.preset.offers) if session.preset else [],
+        "capabilities": [each._asdict() | {"delivery": _delivery(session, each)} for each in session.activations],
+        "profile": session.profile and {"key": session.profile["profile"], "drift": drift(session)},
+        "capture": capture._replace(text="") if capture.number == captured else capture,
+        **registered(forge),
+    }
