@@ -7,12 +7,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from forge.config.bundled import EXTENSION, MATRIX
 from forge.config.cache import cached
 from forge.config.diagnostics import ForgeError, printable
-from forge.config.layout import user_folder
+from forge.config.layout import Layout, user_folder
+from forge.config.library import Library
 from forge.engine import UNOPPOSED, Forge
 from forge.hosts.pi import frames, wire
 from forge.policy.decision import Decision, Placement, ToolCall, strictest
@@ -82,6 +84,8 @@ class Bridge:
             "tree": self._tree,
             "command": self._command,
             "complete": self._complete,
+            "editor_looks": self._editor_looks,
+            "editor_acts": self._editor_acts,
             "shutdown": self._shutdown,
         }
 
@@ -114,11 +118,15 @@ class Bridge:
     def _resume(self, frame: frames.Resume) -> _Resumption:
         return _Resumption(self._waiting.pop(frame["flow"]), frame.get("value"))
 
+    def _files(self) -> tuple[Path | None, Callable[[Layout], Library]]:
+        """The cache's folder, and what reads the presets."""
+        return user_folder() / "cache", Library
+
     def _start(self, frame: frames.Start) -> Flow[None]:
         if frame["digest"] != extension_digest():
             raise ForgeError("Forge has changed since Pi loaded it, and its two halves differ. Restart Pi.")
         inherited = json.loads(frame["env"].get("FORGE_INHERITED") or "{}")
-        cache, version = user_folder() / "cache", frame["version"]
+        (cache, library), version = self._files(), frame["version"]
         features, caution = cached(
             cache, f"Pi {version}", MATRIX.read_text("utf-8"), lambda: _features_and_caution(version)
         )
@@ -129,6 +137,7 @@ class Bridge:
             audit=self.is_live,
             cache=cache,
             removed=inherited.get("removed", ()),
+            library=library,
         )
         if self.is_live:
             self.forge.offer_sandbox(os.getppid(), frame["memory"].get("sandbox"))
@@ -258,7 +267,22 @@ class Bridge:
         self.forge.navigate(frame["entries"])
 
     def _command(self, frame: frames.Command) -> Flow[None]:
-        self.forge.notify((yield from self.forge.command(frame["name"], frame["text"])))
+        if answer := (yield from self.forge.command(frame["name"], frame["text"])):
+            self.forge.notify(answer)
+
+    def _editor_looks(self, frame: frames.Look) -> frames.Json:
+        from forge.analysis.live import outlook
+
+        return outlook(self.forge, frame["captured"])
+
+    def _editor_acts(self, frame: frames.EditorCommand) -> Flow[str]:
+        from forge.analysis.live import revision
+
+        if frame["seen"] not in (None, revision(self.forge)):
+            raise ForgeError("The session has changed since this page showed it. Look again, then retry.")
+        answer = yield from self.forge.command(frame["name"], frame["text"])
+        self.forge.notify(f"From the editor: /{frame['name']} {frame['text']}\n{answer}")
+        return answer
 
     def _complete(self, frame: frames.Command) -> list[str]:
         return self.forge.completions(frame["name"], frame["text"])

@@ -113,6 +113,16 @@ class Command(Frame):
     text: str
 
 
+class Look(Frame):
+    captured: int
+    """The number of the capture that the editor has already."""
+
+
+class EditorCommand(Command):
+    seen: str | None
+    """The revision of the session that the person saw."""
+
+
 class Verdict(TypedDict):
     run: bool
     verdict: str

@@ -5,17 +5,19 @@ import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from forge.analysis.preview import Preview, as_text
-from forge.analysis.tools import Standing
+from forge.analysis.tools import Inventory, Standing
 from forge.config.bundled import EXTENSION
 from forge.config.diagnostics import ForgeError
 from forge.hosts.pi.driver import GatedPi, gated_pi, wait_for_mcp
+from forge.hosts.pi.rehearsal import UNSAVED
+from forge.hosts.rpc.client import Model
 from forge.hosts.rpc.events import Notice, Settled, Status
 from forge.hosts.rpc.launch import Launch
 from forge.plugins.system_prompt import USERS_MESSAGE
@@ -27,6 +29,8 @@ from forge.session.entries import Entry
 class Seen(NamedTuple):
     preview: Preview
     tools: list[Standing]
+    inventory: Inventory
+    models: list[Model]
 
 
 def users_launch(*, approve: bool) -> Launch:
@@ -35,22 +39,28 @@ def users_launch(*, approve: bool) -> Launch:
     raise ForgeError("There is no pi on PATH.")
 
 
-def ask(launch: Launch, preset: str | None, entries: Sequence[Entry] = ()) -> Seen:
+def ask(
+    launch: Launch, preset: str | None, entries: Sequence[Entry] = (), unsaved: Mapping[str, str] | None = None
+) -> Seen:
     """Without a `preset`, Pi chooses as it always does. `entries` are what the session starts with."""
     with tempfile.TemporaryDirectory() as folder:
         session = ["--session", _session_file(Path(folder), entries)] if entries else ["--no-session"]
+        env = {"PI_OFFLINE": "1"}
+        if unsaved is not None:
+            env[UNSAVED] = f"{folder}/unsaved.json"
+            Path(env[UNSAVED]).write_text(json.dumps(unsaved), "utf-8")
         launch = replace(
             launch,
             extensions=[EXTENSION / "capture.mjs"],
             arguments=[*launch.arguments, *session],
-            env={"PI_OFFLINE": "1"},
+            env=env,
         )
         with gated_pi(launch, preset, "rehearsal") as pi:
-            if pi.client.has_credentials():
-                return _first_request(pi, [])
+            if models := pi.client.models():
+                return _first_request(pi, [], models)
         launch = replace(launch, model="forge/stand-in", env={**launch.env, "FORGE_STAND_IN": "1"})
         with gated_pi(launch, preset, "rehearsal") as pi:
-            return _first_request(pi, ["Pi has credentials for no model, so a stand-in is named."])
+            return _first_request(pi, ["Pi has credentials for no model, so a stand-in is named."], [])
 
 
 def _session_file(folder: Path, entries: Sequence[Entry]) -> str:
@@ -66,7 +76,7 @@ def _session_file(folder: Path, entries: Sequence[Entry]) -> str:
     return str(path)
 
 
-def _first_request(pi: GatedPi, notes: list[str]) -> Seen:
+def _first_request(pi: GatedPi, notes: list[str], models: list[Model]) -> Seen:
     wait_for_mcp(pi.client)
     events = list(pi.client.prompt(USERS_MESSAGE, timeout=120))
     caught = next((e.text for e in events if isinstance(e, Status) and e.key == "forge:request"), None)
@@ -87,7 +97,8 @@ def _first_request(pi: GatedPi, notes: list[str]) -> Seen:
         request["model"],
         (*complaints, *notes),
     )
-    return Seen(preview, [Standing(*tool).seen(request["sources"], tools) for tool in report["tools"]])
+    standings = [Standing(*tool).seen(request["sources"], tools) for tool in report["tools"]]
+    return Seen(preview, standings, Inventory.of(report, request["sources"]), models)
 
 
 def main() -> None:

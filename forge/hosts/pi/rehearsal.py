@@ -1,15 +1,32 @@
 """A bridge that reports every verdict as it stands. It asks nobody, records nothing and runs no tool."""
 
 import json
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
+from forge.config.layout import Layout
+from forge.config.library import Library
 from forge.engine import UNOPPOSED
 from forge.hosts.pi import frames
 from forge.hosts.pi.bridge import Bridge
 from forge.session.effects import Flow
 
+UNSAVED = "FORGE_UNSAVED"
+"""Names a JSON file of texts by path, which a rehearsal takes to be saved. A live bridge never reads it."""
+
 
 class RehearsalBridge(Bridge):
     is_live = False
+
+    def _files(self) -> tuple[Path | None, Callable[[Layout], Library]]:
+        if UNSAVED not in os.environ:
+            return super()._files()
+        from forge.config.assumed import AssumedLibrary
+
+        texts = json.loads(Path(os.environ[UNSAVED]).read_bytes())
+        return None, partial(AssumedLibrary, files={Path(path): text for path, text in texts.items()})
 
     def _tool_call(self, frame: frames.Call) -> Flow[frames.Verdict]:
         yield from ()
@@ -37,7 +54,8 @@ class RehearsalBridge(Bridge):
 
     def _inspection(self) -> str:
         from forge.analysis.preview import sizes
-        from forge.analysis.tools import standings
+        from forge.analysis.tools import registered, standings
 
         forge = self.forge
-        return json.dumps({"items": sizes(forge), "tools": standings(forge), "trusted": forge.host.trusted})
+        report = {"items": sizes(forge), "tools": standings(forge), "trusted": forge.host.trusted}
+        return json.dumps(report | registered(forge))

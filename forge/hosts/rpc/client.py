@@ -54,6 +54,10 @@ def thinking_levels(model: Frame) -> tuple[str, ...]:
     return tuple(level for level in THINKING_LEVELS if mapped.get(level) is not None)
 
 
+def model_of(model: Frame) -> Model:
+    return Model(model["provider"], model["id"], model["contextWindow"], thinking_levels(model))
+
+
 def _deadline(seconds: float | None) -> float | None:
     return None if seconds is None else time.monotonic() + seconds
 
@@ -124,10 +128,7 @@ class PiClient:
 
     def models(self) -> list[Model]:
         """The models that Pi has credentials for."""
-        return [
-            Model(model["provider"], model["id"], model["contextWindow"], thinking_levels(model))
-            for model in self.request("get_available_models")["models"]
-        ]
+        return list(map(model_of, self.request("get_available_models")["models"]))
 
     def has_credentials(self, provider: str | None = None) -> bool:
         return any(provider in (None, model.provider) for model in self.models())

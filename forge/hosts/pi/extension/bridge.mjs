@@ -11,7 +11,8 @@ import { isTrusted } from "./trust.mjs";
 /**
  * What outlives a session, and so a reload. Python alone knows what `memory` means.
  * @typedef {{memory: Record<string, unknown>, env: Record<string, string | undefined>, driver?: string,
- *   toolsBeforeReload?: string[], spare?: Python, main?: Bridge, owner?: string}} Shared
+ *   toolsBeforeReload?: string[], spare?: Python, main?: Bridge, owner?: string,
+ *   editor?: import("./editor.mjs").Editor}} Shared
  */
 
 const ANSWER_SECONDS = 4;
@@ -57,6 +58,8 @@ export class Bridge {
   escaped = false;
   /** It serves a subagent inside another session's process. */
   nested = false;
+  /** @type {Context | undefined} The session's, for work that no event brings. */
+  context;
   /** @type {Python | undefined} */
   #python;
   /** @type {Promise<unknown> | undefined} */

@@ -1,11 +1,10 @@
 // An extension for the Pi that a preview starts. It takes every provider's place, and reports the request instead.
 import { textOf } from "./outline.mjs";
+import { toolSources } from "./sources.mjs";
 
 /** @typedef {import("./bridge.mjs").Context} Context */
 
 const REFUSAL = "Forge is only previewing, so no model is asked.";
-/** Pi's own tools, which Forge may have replaced with copies. */
-const COPIED = ["bash", "codemode", "tool_search"];
 
 /** The system text and tools that a transcript comes to. @param {any} context */
 function folded({ messages, systemPrompt, tools = [] }) {
@@ -22,15 +21,6 @@ function folded({ messages, systemPrompt, tools = [] }) {
     messages: messages.flatMap((/** @type {any} */ one) => (one.role === "system" ? [] : [[one.role, textOf(one)]])),
     declared: [...declared.values()].map(({ name, description, parameters }) => ({ name, description, parameters })),
   };
-}
-
-/** @param {any} tool */
-function sourceOf({ name, sourceInfo: { path, source, origin }, namespace }) {
-  if (path === /** @type {any} */ (globalThis)[Symbol.for("forge-gate")]?.owner) {
-    return COPIED.includes(name) ? "builtin" : "forge";
-  }
-  if (path === "builtin:mcp" && namespace) return `mcp:${namespace.name.replace(/^mcp__/, "")}`;
-  return source === "builtin" || origin === "package" ? source : path;
 }
 
 /** @param {import("./bridge.mjs").API} pi */
@@ -69,8 +59,7 @@ export default function capture(pi) {
     function stream(model, context, options) {
       // Another extension may make requests of its own.
       if (due && options?.sessionId === ctx.sessionManager.getSessionId()) {
-        const sources = Object.fromEntries(pi.getAllTools().map((tool) => [tool.name, sourceOf(tool)]));
-        const request = { ...folded(context), model: `${model.provider}/${model.id}`, sources };
+        const request = { ...folded(context), model: `${model.provider}/${model.id}`, sources: toolSources(pi) };
         ctx.ui.setStatus("forge:request", JSON.stringify(request));
       }
       throw new Error(REFUSAL);

@@ -39,11 +39,10 @@ export function connect(pi, host, settings, shared) {
   offerPreviews(bridge);
   const follow = followChildren(bridge, settings.loader);
   watchTurns(bridge, new Requests(bridge));
-  /** @type {import("./bridge.mjs").Context | undefined} */
-  let current;
+  bridge.effects.editor = async (wish, ctx) => (await import("./editor.mjs")).runEditor(bridge, wish, ctx);
 
   pi.on("session_start", async ({ reason }, ctx) => {
-    current = ctx;
+    bridge.context = ctx;
     if (!bridge.nested && (shared.main ??= bridge) !== bridge) {
       bridge.nested = true;
       bridge.shared = { ...freshState(), spare: shared.spare };
@@ -95,6 +94,7 @@ export function connect(pi, host, settings, shared) {
         }
       },
       async getArgumentCompletions(text) {
+        const current = bridge.context;
         const values = current && !(name in SHORTCUTS) ? await bridge.send(current, "complete", { name, text }).catch(() => []) : [];
         return values.map((/** @type {string} */ value) => ({ value, label: value }));
       },

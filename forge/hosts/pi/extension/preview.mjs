@@ -31,22 +31,28 @@ function shaping(parsed) {
   ];
 }
 
+/** How to start another Pi like this one, if that can be done.
+ * @param {import("./bridge.mjs").Bridge} bridge @param {import("./bridge.mjs").Context} ctx */
+export function twin(bridge, ctx) {
+  // A program that embeds Pi must not be started a second time.
+  if (!/^pi(-rpc)?$/.test(process.title) || bridge.nested) return null;
+  return {
+    command: "bun" in process.versions ? [process.execPath] : [process.execPath, process.argv[1]],
+    arguments: [
+      ...shaping(bridge.host.parseArgs(process.argv.slice(2))),
+      ...["--thinking", bridge.pi.getThinkingLevel(), isTrusted(bridge, ctx) ? "--approve" : "--no-approve"],
+    ],
+    model: ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model) ? `${ctx.model.provider}/${ctx.model.id}` : null,
+  };
+}
+
 /** @param {import("./bridge.mjs").Bridge} bridge */
 export function offerPreviews(bridge) {
-  const { pi, host } = bridge;
   bridge.effects.preview = ({ preset }, ctx) => {
-    // A program that embeds Pi must not be started a second time.
-    if (!/^pi(-rpc)?$/.test(process.title) || bridge.nested) return { error: "this Pi cannot start another" };
-    const job = {
-      preset,
-      command: "bun" in process.versions ? [process.execPath] : [process.execPath, process.argv[1]],
-      arguments: [
-        ...shaping(host.parseArgs(process.argv.slice(2))),
-        ...["--thinking", pi.getThinkingLevel(), isTrusted(bridge, ctx) ? "--approve" : "--no-approve"],
-      ],
-      model: ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model) ? `${ctx.model.provider}/${ctx.model.id}` : null,
-      entries: preset ? [] : forgeEntries(ctx).filter(({ type }) => /forge-capability(-event)?$/.test(type)),
-    };
+    const launch = twin(bridge, ctx);
+    if (!launch) return { error: "this Pi cannot start another" };
+    const entries = preset ? [] : forgeEntries(ctx).filter(({ type }) => /forge-capability(-event)?$/.test(type));
+    const job = { ...launch, preset, entries };
     // Without a preset's name it starts as a child does, under this session's preset and restrictions.
     const env = preset ? { ...process.env, ...bridge.shared.env } : process.env;
     return new Promise((resolve) => {

@@ -1,0 +1,97 @@
+// /preset ui. The editor is a child of Pi's own, so it outlasts Forge's process and a reload, and ends with Pi.
+// Its address holds the token, and goes from its pipe to the person's screen and nowhere else.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { messageOf } from "./effects.mjs";
+import { twin } from "./preview.mjs";
+import { toolSources } from "./sources.mjs";
+
+/** @typedef {import("./bridge.mjs").Bridge} Bridge */
+/** @typedef {import("./bridge.mjs").Context} Context */
+
+/** @type {Record<string, (question: any, bridge: Bridge, ctx: Context) => Promise<unknown>>} */
+const ANSWERS = {
+  look: async ({ captured }, bridge, ctx) => ({
+    ...(await bridge.send(ctx, "editor_looks", { captured })),
+    sources: toolSources(bridge.pi),
+    launch: twin(bridge, ctx),
+    models: ctx.modelRegistry
+      .getAvailable()
+      .map(({ provider, id, contextWindow, reasoning, thinkingLevelMap }) => ({ provider, id, contextWindow, reasoning, thinkingLevelMap })),
+  }),
+  async act({ name, text, seen }, bridge, ctx) {
+    const answer = await bridge.send(ctx, "editor_acts", { name, text, seen });
+    await bridge.send(ctx, "prepare");
+    return answer;
+  },
+};
+
+export class Editor {
+  isRunning = true;
+  /** @type {Promise<string>} */
+  address;
+  #child;
+
+  /** @param {Bridge} bridge @param {string} cwd */
+  constructor({ interpreter, shared }, cwd) {
+    const options = { cwd, env: { ...process.env, ...shared.env } };
+    const child = spawn(interpreter, ["-E", "-P", "-X", "utf8", "-m", "forge.ui"], options);
+    this.#child = child;
+    let complaint = "";
+    child.stdin.on("error", () => {});
+    child.stderr.on("data", (chunk) => (complaint = (complaint + chunk).slice(-2000)));
+    this.address = new Promise((resolve, reject) => {
+      /** @param {string} why */
+      const ended = (why) => ((this.isRunning = false), reject(new Error(why)));
+      child.on("error", (error) => ended(error.message));
+      child.on("close", () => ended(complaint.trim().split("\n").at(-1) || "The editor ended at once."));
+      createInterface(child.stdout).on("line", (line) => {
+        this.#hear(line, shared, resolve).catch(() => child.kill());
+      });
+    });
+    const release = () => [child, child.stdin, child.stdout, child.stderr].forEach((/** @type {any} */ each) => each.unref?.());
+    this.address.then(release, release);
+  }
+
+  /** @param {object} message */
+  tell(message) {
+    this.#child.stdin.write(`${JSON.stringify(message)}\n`);
+  }
+
+  async stop() {
+    if (!this.isRunning) return;
+    this.#child.ref();
+    this.#child.kill();
+    await once(this.#child, "exit");
+    this.isRunning = false;
+  }
+
+  /** @param {string} line @param {import("./bridge.mjs").Shared} shared @param {(address: string) => void} announce */
+  async #hear(line, shared, announce) {
+    const { address, id, ask, ...question } = JSON.parse(line);
+    if (address) return announce(address);
+    try {
+      if (!shared.main?.context) throw new Error("Pi is between two sessions.");
+      this.tell({ id, result: await ANSWERS[ask](question, shared.main, shared.main.context) });
+    } catch (error) {
+      this.tell({ id, error: messageOf(error) });
+    }
+  }
+}
+
+/** @param {Bridge} bridge @param {{action: string, browse: boolean}} wish @param {Context} ctx */
+export async function runEditor(bridge, { action, browse }, ctx) {
+  const { shared } = bridge;
+  if (bridge.nested) return { error: "A subagent cannot open the editor." };
+  if (action !== "open") await shared.editor?.stop();
+  if (action === "stop") return {};
+  if (!shared.editor?.isRunning) shared.editor = new Editor(bridge, ctx.cwd);
+  try {
+    ctx.ui.notify(`Forge's editor, until Pi ends: ${await shared.editor.address}`, "info");
+  } catch (error) {
+    return { error: messageOf(error) };
+  }
+  if (browse) shared.editor.tell({ browse });
+  return {};
+}
