@@ -1,0 +1,1 @@
+"""The web editor. It shows what `analysis` says, and changes files through `editing`."""

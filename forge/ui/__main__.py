@@ -1,0 +1,23 @@
+"""The program behind /preset ui."""
+
+import os
+import sys
+
+from forge.config.diagnostics import ForgeError
+from forge.config.layout import find_layout
+from forge.ui.door import Door
+from forge.ui.pi_link import PiLink
+from forge.ui.process import run
+
+
+def main() -> None:
+    link, layout = PiLink(), find_layout(root=os.environ.get("FORGE_ROOT"))
+    try:
+        door = Door(layout)
+    except ForgeError as problem:
+        sys.exit(str(problem))
+    run(door, layout, lambda: link.open(door), link=link)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+"""One file: its form or text on one side, and what it would do on the other."""
+
+import shlex
+from collections.abc import Callable
+from functools import partial
+
+from nicegui import ui
+
+from forge.config.diagnostics import ForgeError, printable
+from forge.config.library import POLICIES, PRESETS, PROFILES, Kind
+from forge.editing import files
+from forge.ui import file_dialogs, saving, widgets
+from forge.ui.file_dialogs import SCOPE_NAMES, Opener
+from forge.ui.forms.sections import form_view
+from forge.ui.panes.overview import overview_pane
+from forge.ui.panes.preview import PreviewPane
+from forge.ui.panes.problems import problems_pane
+from forge.ui.panes.tests import score, tests_pane
+from forge.ui.panes.trial import TrialPane
+from forge.ui.session_view import command
+from forge.ui.sheet import Sheet
+from forge.ui.text_view import TextView
+from forge.ui.widgets import box, button, text
+
+_PANES: dict[Kind, dict[str, Callable[[Sheet], object]]] = {
+    PRESETS: {"Try a call": TrialPane, "Tests": tests_pane, "Preview": PreviewPane},
+    POLICIES: {"Try a call": TrialPane},
+}
+
+
+class FileView:
+    def __init__(self, sheet: Sheet, open_file: Opener) -> None:
+        self.sheet, self._open = sheet, open_file
+        self._panes = {"Overview": overview_pane, **_PANES.get(sheet.kind, {})}
+        self._drawn: object = None
+        self._head = box("head")
+        with ui.splitter(value=54, limits=(20, 80)).classes("split") as split:
+            split.props(':horizontal="Quasar.Screen.width < 1100"')
+            with split.before, widgets.named(box("side", "section"), "Edit"):
+                self._editor()
+            with split.after, widgets.named(box("side", "section"), "Results"):
+                self._results()
+        for signal in (sheet.changed, sheet.session):
+            signal.listen(self._head, self._draw_head)
+        self._draw_head()
+
+    def _editor(self) -> None:
+        sheet = self.sheet
+        try:
+            is_readable = isinstance(sheet.draft.source.data, dict) and (not sheet.entry.errors or sheet.draft.is_dirty)
+        except ForgeError:
+            is_readable = False
+        with widgets.tabs("View", sheet.habits.view if is_readable else "Text") as self._views:
+            ui.tab("Form")
+            ui.tab("Text", "JSON" if sheet.path.suffix.lower() == ".json" else "YAML")
+        self._form = box("form-view")
+        with box("text-holder") as self._holder:
+            self._text = TextView(sheet)
+        self._problems = problems_pane(sheet)
+        self._draw_view()
+        self._views.on_value_change(self._choose_view)
+
+    def _choose_view(self) -> None:
+        self.sheet.habits.view = self._views.value
+        self._draw_view()
+
+    def _draw_view(self) -> None:
+        is_form = self._views.value == "Form"
+        self._holder.classes(**{"add" if is_form else "remove": "behind"})
+        with self._form.clear():
+            if is_form:
+                form_view(self.sheet)
+
+    def _results(self) -> None:
+        habits = self.sheet.habits
+        with widgets.tabs("Results", habits.pane if habits.pane in self._panes else "Overview") as self._tabs:
+            for name in self._panes:
+                with ui.tab(name):
+                    if name == "Tests":
+                        score(self.sheet)
+        self._pane = box("pane")
+        self._draw_pane()
+        self._tabs.on_value_change(self._draw_pane)
+
+    def _draw_pane(self) -> None:
+        self.sheet.habits.pane = self._tabs.value
+        self.sheet.mark(deciding=())
+        with self._pane.clear():
+            self._panes[self._tabs.value](self.sheet)
+
+    def reveal(self, line: int) -> None:
+        self._views.set_value("Text")
+        self._text.reveal(line)
+
+    def key(self, name: str) -> object:
+        if name == "view":
+            self._views.set_value("Text" if self._views.value == "Form" else "Form")
+        elif name == "problems":
+            widgets.focus(self._problems)
+        elif name in self._panes:
+            self._tabs.set_value(name)
+            widgets.focus(self._pane)
+        return saving.save(self.sheet) if name == "save" else None
+
+    def _draw_head(self) -> None:
+        sheet, draft, desk = self.sheet, self.sheet.draft, self.sheet.desk
+        is_overtaken = draft.is_dirty and draft.on_disk() != draft.base
+        is_active = (desk.pi.session.get("preset") or {}).get("path") == str(sheet.path)
+        if self._drawn == (state := (sheet.entry.name, draft.is_dirty, draft.obstacle, is_overtaken, is_active)):
+            return
+        self._drawn = state
+        with self._head.clear():
+            with box("line"):
+                widgets.heading(sheet.entry.name, 1)
+                widgets.chip(f"{sheet.kind.noun} · {SCOPE_NAMES[sheet.entry.scope]}")
+                text("" if sheet.entry.scope == "builtin" else desk.short(sheet.path), "hint clipped grow")
+                self._session_button(is_active)
+                self._buttons()
+            if draft.obstacle:
+                text(f"{draft.obstacle} Copy it to change it.", "notice")
+            if is_overtaken:
+                text("The file has changed on disk since you began. Saving shows both versions.", "notice wary")
+
+    def _session_button(self, is_active: bool) -> None:
+        sheet = self.sheet
+
+        async def run(line: str) -> None:
+            if sheet.draft.is_dirty and not is_active:
+                raise ForgeError("Save it first: unsaved text cannot be activated.")
+            await command(sheet.desk, line)
+
+        path = shlex.quote(str(sheet.path))
+        if sheet.desk.pi.has_session and sheet.kind is PRESETS:
+            label, line = ("Turn off", "preset use none") if is_active else ("Activate", f"preset use {path}")
+            button(label, partial(run, line), icon="stop" if is_active else "play_arrow")
+        elif sheet.desk.pi.has_session and sheet.kind is PROFILES:
+            button("Apply", partial(run, f"profile use {path}"), icon="play_arrow")
+
+    def _act(self, action: Callable[..., object]) -> Callable[[], object]:
+        return lambda: action(self.sheet.desk, self.sheet.entry, self._open)
+
+    def _buttons(self) -> None:
+        sheet, draft = self.sheet, self.sheet.draft
+        others = {"Copy as…": self._act(file_dialogs.copy_to)}
+        if sheet.kind is PRESETS:
+            button("Extend", self._act(file_dialogs.extend))
+        if draft.obstacle and sheet.kind is not POLICIES:
+            button("Copy", self._act(file_dialogs.copy), "main")
+        if not draft.obstacle:
+            button("Discard", partial(saving.discard, sheet)).set_enabled(draft.is_dirty)
+            button("Save", partial(saving.save, sheet), "main").set_enabled(draft.is_dirty)
+            others |= {} if sheet.kind is POLICIES else {"Rename…": self._act(file_dialogs.rename)}
+            others["Delete…"] = self._act(file_dialogs.delete)
+        others["Export"] = lambda: ui.download.content(draft.content, printable(sheet.path.name))
+        others["Export as JSON"] = lambda: ui.download.content(
+            files.as_json(sheet.kind, draft.source), printable(f"{sheet.path.stem}.json")
+        )
+        with widgets.icon_button("more_vert", "More actions"), ui.menu():
+            for label, action in others.items():
+                ui.menu_item(label, widgets.guarded(action)).props("role=menuitem")

@@ -1,0 +1,108 @@
+"""One drawing of a form: what it reads, how it writes, and where its diagnostics go."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nicegui import ui
+
+from forge.analysis.inherited import Inherited
+from forge.config.diagnostics import ForgeError
+from forge.config.syntax import Location
+from forge.editing.splice import Source
+from forge.ui import widgets
+from forge.ui.sheet import Change, Sheet
+from forge.ui.widgets import box
+
+
+class Memory:
+    """What stays from one drawing of a file's form to the next."""
+
+    def __init__(self) -> None:
+        self.opened: set[Location] = set()
+        self.pages: dict[Location, int] = {}
+        self.searches: dict[Location, str] = {}
+        self.focus: object = None
+
+
+class Form:
+    def __init__(
+        self, sheet: Sheet, inherited: Mapping[Location, Inherited], memory: Memory, owner: ui.element
+    ) -> None:
+        self.sheet, self.inherited, self.memory = sheet, inherited, memory
+        self.is_locked = bool(sheet.draft.obstacle)
+        self._source = sheet.draft.source
+        self.last_written: Location = ()
+        self._is_spent = False
+        self._notes: dict[Location, ui.element] = {}
+        self._cards: dict[Location, ui.element] = {}
+        self._noted: dict[int, object] = {}
+        sheet.marked.listen(owner, self.mark)
+        sheet.replaced.listen(owner, self._spend)
+
+    def _spend(self) -> None:
+        """Its indexes may now mean other entries."""
+        self._is_spent = True
+
+    def get(self, location: Location, default: Any = None) -> Any:
+        if not self._is_spent:
+            self._source = self.sheet.draft.source
+        return self._source.get(location, default)
+
+    def effective(self, location: Location) -> Any:
+        """The file's own value, else the inherited one."""
+        return self.get(location, self.inherited[location].value if location in self.inherited else None)
+
+    async def write(self, change: Change, location: Location) -> None:
+        """An edit that leaves the form's shape as it is."""
+        if not self._is_spent:
+            self.last_written = location
+            try:
+                await self.sheet.edit(change, field=location)
+            except ForgeError:
+                self.sheet.replaced.send()
+                raise
+
+    async def reshape(self, change: Change, focus: object = None) -> None:
+        """An edit after which the form is drawn anew."""
+        if not self._is_spent:
+            self._spend()
+            self.memory.focus = focus
+            try:
+                await self.sheet.edit(change)
+            except ForgeError:
+                self.sheet.replaced.send()
+                raise
+
+    def focusable(self, element: ui.element, name: object) -> None:
+        """Drawing anew would otherwise drop a keyboard's place."""
+        if self.memory.focus == name:
+            self.memory.focus = None
+            widgets.focus(element)
+
+    def note(self, location: Location) -> None:
+        self._notes[location] = box("notes")
+
+    def card(self, location: Location, element: ui.element) -> None:
+        self._cards[location] = element
+
+    def _nearest(self, source: Source, line: int) -> Location | None:
+        spans = ((source.lines(location), location) for location, note in self._notes.items() if not note.is_deleted)
+        holding = [(len(span), len(location), location) for span, location in spans if line in span]
+        return min(holding, key=lambda each: each[:2])[2] if holding else None
+
+    def mark(self) -> None:
+        if self._is_spent:
+            return
+        sheet, source = self.sheet, self.sheet.draft.source
+        placed = [(self._nearest(source, each.origin.line), each) for each in sheet.diagnostics if each.origin]
+        for location, note in self._notes.items():
+            own = [each for at, each in placed if at == location]
+            if own != self._noted.get(note.id, []) and not note.is_deleted:
+                self._noted[note.id] = own
+                with note.clear():
+                    for each in own:
+                        widgets.text(each.message, f"remark {each.level}")
+        for location, card in self._cards.items():
+            decides = any(lines.start in source.lines(location) for lines in sheet.deciding)
+            if decides != ("deciding" in card.classes) and not card.is_deleted:
+                card.classes(toggle="deciding")

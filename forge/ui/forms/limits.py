@@ -1,0 +1,148 @@
+"""What the agent may do: rules, the sandbox, and the tests that prove them."""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from nicegui import ui
+
+from forge.analysis.trial import main_argument
+from forge.config.library import POLICIES
+from forge.config.models import Case, Policy, Preset, Rule, Sandbox
+from forge.config.node import Node, key
+from forge.config.syntax import Location
+from forge.editing.splice import Source
+from forge.ui import widgets
+from forge.ui.forms.cards import Cards, Listing
+from forge.ui.forms.fields import Field, many, more
+from forge.ui.forms.form import Form
+from forge.ui.widgets import box
+
+_SELECTORS = {
+    "commands": "A command's first words, as in git push.",
+    "paths": "Globs, as in **/.env or ~/.ssh/**.",
+    "domains": "Hosts, as in example.com or *.example.org.",
+    "tools": "Names, in which * matches any text.",
+}
+_MODES = {"off": "No sandbox", "auto": "Sandbox where one can start, else ask", "required": "Sandbox, else no commands"}
+
+
+class _Arguments(Node):
+    command: str = key("The shell line.")
+    path: str = key("The file or folder.")
+
+
+def _words(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _rule_title(rule: Mapping[str, Any]) -> tuple[str, str]:
+    parts = [rule.get("id"), rule.get("access"), *(_words(rule[name]) for name in _SELECTORS if name in rule)]
+    parts += [f"except {_words(rule['except'])}"] if "except" in rule else []
+    parts += [f"{name} …" for name in ("when", "unless") if name in rule]
+    return str(rule.get("verdict", "?")), " · ".join(map(str, filter(None, parts))) or "every call"
+
+
+def _rule(form: Form, at: Location) -> None:
+    verdicts = ("ask", "deny") if form.sheet.kind is POLICIES else None
+    Field(form, Rule, "verdict", at, choices=verdicts)
+    used = [name for name in _SELECTORS if form.get((*at, name)) is not None] or ["commands"]
+    for name in used:
+        Field(form, Rule, name, at, about=_SELECTORS[name])
+    if "paths" in used:
+        Field(form, Rule, "access", at, about="Left alone, it covers reading and writing.")
+    many(form, Rule, at, {"except_": "", "reason": ""})
+    unused = [name for name in _SELECTORS if name not in used]
+    more(form, Rule, at, (*unused, *["access"] * ("paths" in unused), "exact", "when", "unless", "id"))
+
+
+_RULES = Listing(
+    ("rules",),
+    "rule",
+    _rule_title,
+    _rule,
+    {
+        "Command rule": {"verdict": "ask", "commands": ["git push"]},
+        "Path rule": {"verdict": "deny", "paths": ["**/.env"]},
+        "Domain rule": {"verdict": "deny", "domains": ["example.com"]},
+        "Tool rule": {"verdict": "ask", "tools": ["mcp__*"]},
+    },
+    "No rules of its own. A rule denies, asks about or allows some commands, paths, hosts or arguments.",
+    inline=True,
+)
+
+
+def rules_section(form: Form) -> None:
+    widgets.hint("Every rule that matches counts, in any order, and the strictest wins.")
+    Cards(form, _RULES)
+    if form.sheet.kind is not POLICIES:
+        Field(form, Preset, "other_commands", label="Commands that no rule names")
+    more(form, Policy if form.sheet.kind is POLICIES else Preset, (), ("wrappers", "tool_arguments"))
+
+
+def _sandbox_mode(form: Form) -> bool:
+    """Whether it is on. The key's mere presence means auto, so no default is offered."""
+    at = ("sandbox", "mode")
+    mode = form.effective(at) or ("off" if form.effective(at[:1]) is None else "auto")
+
+    def choose(wanted: str, source: Source) -> Source:
+        is_bare = wanted == "off" and at[:1] not in form.inherited and list(source.get(at[:1]) or ()) == ["mode"]
+        return source.remove(at[:1]) if is_bare else source.put(at, wanted)
+
+    select = widgets.field(ui.select(_MODES | {str(mode): _MODES.get(str(mode), "?")}, label="Mode", value=str(mode)))
+    select.on_value_change(lambda event: widgets.guarded(partial(form.reshape, partial(choose, event.value), at))())
+    form.focusable(select.props("readonly" if form.is_locked else ""), at)
+    if form.get(at) is None and at[:1] in form.inherited:
+        with box("line"):
+            widgets.chip(f"inherited from {form.inherited[at[:1]].source}", "inherited")
+    form.note(at)
+    return bool(mode != "off")
+
+
+def sandbox_section(form: Form) -> None:
+    if form.sheet.kind is POLICIES:
+        widgets.hint("A mode holds under every preset. A list that is set is a ceiling on the preset's, even if empty.")
+        Field(form, Sandbox, "mode", ("sandbox",), unset="(left to the preset)")
+    else:
+        widgets.hint("In a sandbox the kernel holds commands to the path rules, so far fewer of them need a question.")
+        if not _sandbox_mode(form):
+            return
+    labels = {"network": "Hosts", "outside": "Commands that run outside", "local_ports": "Ports of this machine"}
+    many(form, Sandbox, ("sandbox",), labels | {"publish": "Published ports", "env": "Variables to keep"})
+
+
+def _test_title(case: Mapping[str, Any]) -> tuple[str, str]:
+    given = case.get("input") or {}
+    main = given.get(main_argument(str(case.get("tool")))) if isinstance(given, dict) else None
+    call = f"{case.get('tool')} {main or json.dumps(given, ensure_ascii=False)}"
+    return str(case.get("expect", "?")), str(case.get("name") or call)
+
+
+def _test(form: Form, at: Location) -> None:
+    with box("pair"):
+        tools = list(form.sheet.desk.pi.inventory.tools)
+        Field(form, Case, "tool", at, choices=tools, reshapes=True)
+        Field(form, Case, "expect", at, "Expected verdict", "")
+    name, given = main_argument(str(form.get((*at, "tool")))), form.get((*at, "input"), {})
+    with box("stack mono"):
+        if name and isinstance(given, dict) and set(given) <= {name}:
+            Field(form, _Arguments, name, (*at, "input"))
+        else:
+            Field(form, Case, "input", at, "Arguments")
+    more(form, Case, at, ("name", "capabilities", "sandbox", "registered", "baseline"))
+
+
+_TESTS = Listing(
+    ("tests",),
+    "test",
+    _test_title,
+    _test,
+    {"Add a test": {"tool": "bash", "input": {"command": "git status"}, "expect": "allow"}},
+    "No tests yet. A test is a call and the verdict that it must get. Tests are not inherited.",
+    inline=True,
+)
+
+
+def tests_section(form: Form) -> None:
+    Cards(form, _TESTS)

@@ -1,0 +1,136 @@
+"""What the model is told: the system text, items and regex rules."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from nicegui import ui
+
+from forge.analysis.overview import Vocabulary, rewritten, vocabulary
+from forge.config.models import BUILT_IN_SLOTS, HISTORY_SLOT, Context, Defaults, Item, Preset, RegexRule, SlotOptions
+from forge.config.syntax import Location
+from forge.ui import widgets
+from forge.ui.forms.cards import Cards, Listing
+from forge.ui.forms.fields import Field, many, more
+from forge.ui.forms.form import Form
+from forge.ui.widgets import box, heading
+
+_FORMATTED = ("tools", "tool-guidelines", "skills", "project-context")
+
+
+def _options_of(slot: str) -> list[str]:
+    """An option's description opens with the slots that take it."""
+    takers = {each.name: each.metadata["description"].partition(":")[0].split(", ") for each in fields(SlotOptions)}
+    return ["format"] * (slot in _FORMATTED) + [name for name, slots in takers.items() if slot in slots]
+
+
+def _item_title(item: Mapping[str, Any]) -> tuple[str, str]:
+    what = f"slot: {item['slot']}" if "slot" in item else str(item.get("content", "")).strip() or "(no text yet)"
+    name = item.get("name") or item.get("id")
+    return str(item.get("role", "history")), f"{name} · {what}" if name else what
+
+
+def _item(form: Form, at: Location) -> None:
+    slot = form.get((*at, "slot"))
+    if slot is None or form.get((*at, "kind")) == "block":
+        Field(form, Item, "content", at, "Text", "A template: see the values below the list.")
+    else:
+        Field(form, Item, "slot", at, choices=form.sheet.desk.slots, reshapes=True)
+    with box("pair"):
+        Field(form, Item, "role", at, about="System items are joined. Any other is a message.")
+        Field(form, Item, "id", at)
+    if slot in BUILT_IN_SLOTS:
+        for name in _options_of(slot):
+            about = next(each for each in fields(SlotOptions) if each.name == name).metadata["description"]
+            Field(form, SlotOptions, name, (*at, "options"), about=about.rpartition(": ")[2].capitalize())
+    elif slot is not None:
+        Field(form, Item, "options", at)
+    more(form, Item, at, ("name", "tags"))
+
+
+_ITEMS = Listing(
+    ("items",),
+    "item",
+    _item_title,
+    _item,
+    {
+        "Add a block": {"role": "system", "content": ""},
+        "Add a slot": {"role": "system", "slot": "project-context"},
+        "Add the history": {"slot": HISTORY_SLOT},
+    },
+    "No items of its own. With items you lay out the whole prompt, and by default they replace Pi's.",
+    has_switch=True,
+)
+
+
+def _show_vocabulary(known: Vocabulary) -> None:
+    values = [*known.values, "parameters.NAME"]
+    widgets.facts(
+        {"Values and macros": "\n".join(f"{{{{ {name} }}}}" for name in values), "Slots": ", ".join(known.slots)}
+    )
+    widgets.hint("Filters: trim, upper, lower, json, xml. Conditions: {% if runtime.tool.bash %} … {% endif %}.")
+
+
+def prompt_section(form: Form) -> None:
+    Field(form, Preset, "description")
+    Field(form, Preset, "system", label="Instructions", about="System text for the model.")
+    Field(form, Preset, "mode", label="Mode", unset="(append, or replace if there are items)")
+    heading("Items")
+    Cards(form, _ITEMS)
+    is_old = form.get(("variables",)) is not None
+    Field(form, Preset, "variables" if is_old else "parameters", about="Values for templates, as name: value.")
+    with ui.expansion("Template values, macros and slots").props("dense").classes("fold"):
+        form.sheet.follow(box(), vocabulary, _show_vocabulary, pause=2)
+    more(form, Context, ("context",), [each.name for each in fields(Context)], "The message list")
+    more(form, Defaults, ("defaults",), ("synthetic_messages_visible",), "Custom messages")
+
+
+def _regex(form: Form, at: Location) -> None:
+    sheet, index = form.sheet, int(at[-1])
+    name = str(form.get((*at, "id")))
+
+    def take(text: str) -> None:
+        sheet.habits.samples[name] = text
+        follower.poke()
+
+    with box("stack mono"):
+        many(form, RegexRule, at, {"pattern": "", "replace": "Replace with", "flags": ""})
+    sample = widgets.field(ui.textarea("Sample text", value=sheet.habits.samples.get(name, "")), "It is not saved.")
+    sample.props("autogrow").on_value_change(lambda event: take(event.value or ""))
+    follower = sheet.follow(
+        widgets.named(box(), "The sample, rewritten").props("role=status"),
+        lambda bench: sample.value and (sample.value, rewritten(bench, sheet.path, index, sample.value)),
+        lambda pair: pair and (widgets.code(pair[1], "slab") if pair[0] != pair[1] else widgets.hint("No change.")),
+        pause=0.1,
+    )
+    with box("pair"):
+        many(form, RegexRule, at, dict.fromkeys(("id", "stage", "frequency", "effect"), ""))
+    narrowing = ("targets", "roles", "min_depth", "max_depth", "max_messages", "max_chars", "trim_strings", "name")
+    more(form, RegexRule, at, narrowing)
+
+
+_REGEX = Listing(
+    ("regex", "rules"),
+    "regex rule",
+    lambda rule: (
+        str(rule.get("stage", "?")),
+        f"{rule.get('id')} · /{rule.get('pattern')}/ → {rule.get('replace', '')}",
+    ),
+    _regex,
+    {
+        "Add a regex rule": {
+            "id": "hide",
+            "stage": "history",
+            "frequency": "request",
+            "pattern": r"sk-[\w-]{12,}",
+            "flags": "g",
+            "replace": "[hidden]",
+        }
+    },
+    "No regex rules of its own. They rewrite text on its way to the model, to hide keys for example.",
+    has_switch=True,
+)
+
+
+def regex_section(form: Form) -> None:
+    Cards(form, _REGEX)

@@ -1,0 +1,89 @@
+"""A logged call as a rule or a test in a preset's unsaved text."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from nicegui import ui
+
+from forge.analysis.bench import Bench
+from forge.analysis.history import input_in, is_abridged, subject_of
+from forge.analysis.proposals import Proposal, propose
+from forge.analysis.trial import case_for, kept_as_test, trial
+from forge.config.diagnostics import ForgeError, one_line
+from forge.config.library import PRESETS
+from forge.editing.splice import Source
+from forge.records.lines import Record
+from forge.ui import widgets
+from forge.ui.desk import Desk
+from forge.ui.file_dialogs import Opener
+from forge.ui.lanes import QUICK, Follower, in_lane
+from forge.ui.sheet import Habits
+from forge.ui.widgets import box, field, text
+
+
+class LogDialog:
+    def __init__(self, desk: Desk, habits: Habits, open_file: Opener, record: Record, *, as_rule: bool) -> None:
+        self._desk, self._habits, self._open, self._as_rule = desk, habits, open_file, as_rule
+        writable = [entry for entry in desk.of_kind(PRESETS) if not desk.draft(entry.path).obstacle]
+        if not writable:
+            raise ForgeError("You have no preset of your own to put it in. Open a built-in one and extend it first.")
+        self._paths = {entry.document.key: entry.path for entry in writable}
+        tool, is_confined = str(record.get("tool")), record.get("confined") is not False
+        self._case = case_for(tool, input_in(record), desk.pi.inventory)
+        self._unconfined = None if is_confined else case_for(tool, input_in(record), desk.pi.inventory, sandbox=False)
+        chosen = next((key for key in self._paths if key == record.get("preset")), next(iter(self._paths)))
+        with widgets.dialog("Make a rule" if as_rule else "Make a test", wide=True) as shown:
+            widgets.code(one_line(f"{tool} {subject_of(record)}", 2000), "slab")
+            if is_abridged(record):
+                text("The log left out a secret or a heredoc, so this is not the call as it was.", "notice wary")
+            with box("line"):
+                self._preset = field(ui.select(list(self._paths), label="In the preset", value=chosen))
+                first = "allow" if as_rule else "ask" if "answer" in record else None
+                label = "From now on" if as_rule else "The test expects"
+                self._verdict = field(ui.select(["allow", "ask", "deny"], label=label, value=first))
+            follower = Follower(box(), self._question, self._show)
+            self._preset.on_value_change(follower.poke)
+            self._verdict.on_value_change(follower.poke)
+            shown.choices({"Add it": self._add})
+
+    def _question(self) -> Callable[[], tuple[Source, Proposal]]:
+        layout, source = self._desk.layout, self._desk.draft(self._paths[self._preset.value]).source
+        wanted = self._verdict.value
+
+        def work() -> tuple[Source, Proposal]:
+            bench, case = Bench(layout, {Path(source.path): source.text}), self._case
+            now = trial(bench, source.path, case).whole
+            # A call that was judged with no sandbox may be no question with one.
+            if self._unconfined and now.verdict == "allow":
+                without = trial(bench, source.path, self._unconfined).whole
+                case, now = (case, now) if without.verdict == "allow" else (self._unconfined, without)
+            if self._as_rule:
+                return source, propose(layout, source, case, wanted)
+            return source, Proposal(kept_as_test(source, case, wanted or now.verdict), now)
+
+        return work
+
+    def _show(self, answer: tuple[Source, Proposal]) -> None:
+        source, (edited, ruling) = answer
+        if edited != source:
+            widgets.difference(source.text, edited.text)
+        with box("line top"):
+            text("The call then gets" if edited != source else "Nothing to add. The call gets")
+            widgets.verdict(ruling.verdict)
+            text(ruling.reason, "hint grow")
+        if self._as_rule and edited != source:
+            widgets.hint("An entry for a command also covers it with further words, unless its rule is exact.")
+        if self._as_rule and ruling.verdict != self._verdict.value:
+            where = f" See {self._desk.short(ruling.origin.path)}:{ruling.origin.line}." if ruling.origin else ""
+            text(f"No rule that Forge can add to this preset makes it {self._verdict.value}.{where}", "notice wary")
+
+    async def _add(self) -> None:
+        source, (edited, _) = await in_lane(QUICK, self._question())
+        draft = self._desk.draft(Path(source.path))
+        if draft.text != source.text:
+            raise ForgeError("The preset has just changed. Try again.")
+        draft.text = edited.text
+        self._desk.announce(draft)
+        self._habits.pane = "Tests" if not self._as_rule else self._habits.pane
+        self._habits.section = "Rules" if self._as_rule else "Tests"
+        self._open(draft.path)

@@ -1,0 +1,80 @@
+"""The audit log, and the way from one of its calls to a rule or a test."""
+
+from collections.abc import Callable
+from functools import partial
+
+from nicegui import ui
+
+from forge.analysis.history import Filter, newest, subject_of, was_asked
+from forge.config.diagnostics import one_line
+from forge.records.lines import Record
+from forge.ui import widgets
+from forge.ui.desk import Desk
+from forge.ui.file_dialogs import Opener
+from forge.ui.lanes import DISK, Follower
+from forge.ui.log_dialog import LogDialog
+from forge.ui.sheet import Habits
+from forge.ui.widgets import box, button, field
+
+_PAGE = 50
+_OUTCOMES = {"": "All", "deny": "Blocked", "asked": "Asked", "allow": "Allowed"}
+
+
+class LogView:
+    def __init__(self, desk: Desk, habits: Habits, open_file: Opener) -> None:
+        self._desk, self._habits, self._open = desk, habits, open_file
+        self._count = _PAGE
+        with box("screen"):
+            widgets.heading("Audit log", 1)
+            with box("line"):
+                self._text = field(ui.input("Command, path or reason")).props("debounce=200")
+                self._outcome = field(ui.select(_OUTCOMES, label="Outcome", value=""))
+                self._tool = field(ui.input("Tool")).props("debounce=200")
+                self._preset = field(ui.input("Preset")).props("debounce=200")
+                self._here = ui.switch("This project only", value=True)
+                widgets.icon_button("refresh", "Read the log again", lambda: self._follower.poke())
+            self._follower = Follower(box("stack tight"), self._question, self._show, lane=DISK)
+        for control in (self._text, self._outcome, self._tool, self._preset, self._here):
+            control.on_value_change(self._follower.poke)
+
+    def _question(self) -> Callable[[], list[Record]]:
+        outcome = self._outcome.value
+        wanted = Filter(
+            verdict=outcome if outcome in ("allow", "deny") else None,
+            tool=self._tool.value or None,
+            preset=self._preset.value or None,
+            asked=outcome == "asked",
+            text=self._text.value or "",
+            project=self._desk.layout.root if self._here.value else None,
+        )
+        return partial(newest, self._desk.layout, wanted, self._count + 1)
+
+    def _more(self) -> None:
+        self._count += _PAGE
+        self._follower.poke()
+
+    def _show(self, records: list[Record]) -> None:
+        if not records:
+            widgets.empty("No call matches. Calls are recorded while Pi runs under a preset or a policy.")
+        for record in records[: self._count]:
+            self._record(record)
+        if len(records) > self._count:
+            with box("line"):
+                button("Show older calls", self._more)
+
+    def _record(self, record: Record) -> None:
+        is_open_question = record.get("verdict") != "allow" or was_asked(record)
+        with box("item"):
+            with box("line top"):
+                widgets.verdict(one_line(str(record.get("verdict"))))
+                if was_asked(record):
+                    widgets.chip("asked", "wary")
+                widgets.code(one_line(f"{record.get('tool')} {subject_of(record)}", 600), "grow")
+                if is_open_question:
+                    for label in ("rule", "test"):
+                        opening = partial(
+                            LogDialog, self._desk, self._habits, self._open, record, as_rule=label == "rule"
+                        )
+                        button(f"Make a {label}", opening, "quiet")
+            when = f"{str(record.get('time'))[:19].replace('T', ' ')} UTC · {record.get('preset') or 'no preset'}"
+            widgets.hint(one_line(f"{when} · {record.get('reason')}" if is_open_question else when, 600))

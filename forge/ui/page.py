@@ -1,0 +1,116 @@
+"""One browser tab: the frame, and which screen is in it."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlencode
+
+from nicegui import ui
+
+from forge.config.diagnostics import Origin
+from forge.editing.draft import Draft
+from forge.ui import file_dialogs, widgets
+from forge.ui.desk import Desk
+from forge.ui.file_view import FileView
+from forge.ui.log_view import LogView
+from forge.ui.session_view import session_view
+from forge.ui.sheet import Habits, Sheet, Signal
+from forge.ui.sidebar import Sidebar
+from forge.ui.welcome import welcome
+from forge.ui.widgets import box, button, text
+
+_HEAD = '<link rel="stylesheet" href="static/page.css"><script src="static/page.js"></script>'
+_OFFLINE = "The editor does not answer. Your text is kept here, and sent when it is back. If it has ended, copy it."
+
+
+class Page:
+    def __init__(self, desk: Desk, path: Path | None) -> None:
+        self.client = ui.context.client
+        self._desk, self._habits = desk, Habits()
+        self._files, self._session = Signal(), Signal()
+        self._view: FileView | None = None
+        self._unsaved: list[Draft] = []
+        ui.add_head_html(_HEAD)
+        ui.colors(primary="#b4451a", positive="#1a7f37", negative="#cf222e", warning="#f0c04c")
+        with box("frame"):
+            self._bar()
+            text(_OFFLINE, "offline-note").props("role=status")
+            self._sidebar = Sidebar(desk, self.open)
+            self._main = box("main", "main")
+        ui.on("forge-key", lambda event: widgets.guarded(partial(self._key, event.args))())
+        desk.watchers.append(self)
+        self.open(path)
+        self._note_unsaved()
+
+    def _bar(self) -> None:
+        with box("bar", "header"):
+            with widgets.link(lambda: self.open(None), "brand"):
+                text("Forge", tag="span")
+            text(self._desk.layout.root, "hint clipped grow")
+            if self._desk.pi.has_session:
+                button("Session", self._show_session, "quiet", "terminal")
+            button("Audit log", self._show_log, "quiet", "history")
+            widgets.icon_button("contrast", "Switch between light and dark").on("click", js_handler="forge.switchTheme")
+
+    def _screen(self, draw: Callable[[], object], path: Path | None = None) -> None:
+        self._view = None
+        with self._main.clear():
+            draw()
+            self._sidebar.select(path)
+            ui.navigate.history.replace(f"?{urlencode({'file': bytes(path)})}" if path else "./")
+
+    def open(self, path: Path | None) -> FileView | None:
+        entry = self._desk.entry(path)
+
+        def draw() -> None:
+            if entry is None:
+                welcome(self._desk, self._files, self.open)
+            else:
+                self._view = FileView(Sheet(self._desk, entry, self._habits, self._session, self._go_to), self.open)
+
+        self._screen(draw, entry and entry.path)
+        return self._view
+
+    def _go_to(self, origin: Origin) -> None:
+        path = Path(origin.path)
+        if self._desk.entry(path) is None:
+            widgets.tell(f"{path} is not among the files that the editor lists.", "warning")
+        elif view := self._view if self._view and self._view.sheet.path == path else self.open(path):
+            view.reveal(origin.line)
+
+    def _show_log(self) -> None:
+        self._screen(lambda: LogView(self._desk, self._habits, self.open))
+
+    def _show_session(self) -> None:
+        self._screen(lambda: session_view(self._desk, self._session))
+
+    def _key(self, name: str) -> object:
+        if name == "new":
+            file_dialogs.new_file(self._desk, self.open)
+        return self._view.key(name) if self._view and name != "new" else None
+
+    def _note_unsaved(self) -> None:
+        if (unsaved := self._desk.unsaved()) != self._unsaved:
+            self._unsaved = unsaved
+            self._sidebar.redraw()
+            self.client.run_javascript("forge.unsaved = true" if unsaved else "forge.unsaved = false")
+
+    def files_changed(self) -> None:
+        self._sidebar.redraw()
+        self._files.send()
+        if self._view and (entry := self._desk.entry(self._view.sheet.path)):
+            self._view.sheet.entry = entry
+            self._view.sheet.changed.send()
+        elif self._view:
+            self.open(None)
+
+    def session_changed(self) -> None:
+        self._sidebar.redraw()
+        self._session.send()
+
+    def draft_changed(self, draft: Draft, by: object) -> None:
+        self._note_unsaved()
+        if self._view and (sheet := self._view.sheet).draft is draft:
+            sheet.changed.send()
+            if by is not sheet:
+                sheet.replaced.send()

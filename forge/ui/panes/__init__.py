@@ -1,0 +1,1 @@
+"""What the open text would do. One file a pane."""

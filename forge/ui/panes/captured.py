@@ -1,0 +1,41 @@
+"""The latest request that really went to the provider, and how it differs from the one before."""
+
+from forge.ui import widgets
+from forge.ui.desk import Desk
+from forge.ui.reading import reader
+from forge.ui.sheet import Signal
+from forge.ui.widgets import box
+
+
+def captured_requests(desk: Desk, session: Signal) -> None:
+    drawn: object = None
+
+    async def arm(action: str) -> None:
+        await desk.pi.act(f"forge payload {action} --quiet", None)
+        await desk.refresh()
+
+    def draw() -> None:
+        nonlocal drawn
+        if drawn == (capture := desk.pi.session.get("capture", [False, 0])):
+            return
+        drawn, requests = capture, desk.pi.requests
+        with holder.clear():
+            with box("line"):
+                if capture[0]:
+                    widgets.text("Waiting for the session's next request.", "grow")
+                    widgets.button("Cancel", lambda: arm("cancel"))
+                else:
+                    widgets.text("As the provider gets it, with credentials hidden.", "hint grow")
+                    widgets.button("Capture the next request", lambda: arm("next"))
+            if len(requests) > 1:
+                widgets.heading("Since the capture before")
+                widgets.difference(*requests)
+            if requests:
+                reader([("request", requests[-1])], lambda: requests[-1])
+
+    if not desk.pi.has_session:
+        widgets.empty("Only a running session sends requests. To capture one, open the editor with /preset ui in Pi.")
+        return
+    holder = box()
+    session.listen(holder, draw)
+    draw()

@@ -1,0 +1,79 @@
+"""The first request that Pi would make of the unsaved text."""
+
+from functools import partial
+from typing import NamedTuple
+
+from nicegui import ui
+
+from forge.analysis.bench import Bench
+from forge.analysis.preview import Preview, offline_preview, request_text
+from forge.config.diagnostics import ForgeError
+from forge.editing.draft import as_text
+from forge.ui import widgets
+from forge.ui.lanes import PI
+from forge.ui.panes.captured import captured_requests
+from forge.ui.reading import reader
+from forge.ui.sheet import Sheet
+from forge.ui.widgets import box, text
+
+
+class _Versions(NamedTuple):
+    edited: Preview
+    saved: Preview | None
+    """None if nothing was edited, or the saved text gives no request."""
+
+
+def _sizes(preview: Preview) -> dict[str, int]:
+    items = {f"{item.id} ({item.role})": item.tokens for item in preview.items}
+    return items | {f"All {name}": count for name, count in preview.tokens.items() if count is not None}
+
+
+class PreviewPane:
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self._asked = 0
+        with box("line"):
+            text("Pi builds this request, with your extensions. No model is asked.", "hint grow")
+            widgets.button("Ask Pi again", self._again, "quiet", "refresh")
+        with box() as answer:
+            widgets.empty("Starting Pi…")
+        self._follower = sheet.follow(answer, self._versions, self._show, lane=PI, pause=0.6)
+        with ui.expansion("The last captured request").props("dense").classes("fold"):
+            captured_requests(sheet.desk, sheet.session)
+
+    def _again(self) -> None:
+        self._asked += 1
+        self._follower.poke()
+
+    def _preview(self, bench: Bench) -> Preview:
+        desk, selector = self._sheet.desk, str(self._sheet.path)
+        forge = bench.open(selector)
+        unsaved = {str(path): as_text(content) for path, content in bench.files.items() if isinstance(content, bytes)}
+        try:
+            return desk.pi.first_request(
+                selector, unsaved, (desk.moment, self._asked and (id(self), self._asked))
+            ).preview
+        except (ForgeError, OSError) as problem:
+            return offline_preview(forge, str(problem))
+
+    def _versions(self, bench: Bench) -> _Versions:
+        edited = self._preview(bench)
+        try:
+            return _Versions(edited, self._preview(Bench(bench.layout, {})) if bench.files else None)
+        except ForgeError:
+            return _Versions(edited, None)
+
+    def _show(self, versions: _Versions) -> None:
+        edited, saved = versions
+        for note in edited.notes:
+            text(self._sheet.desk.brief(note), "notice wary")
+        if saved:
+            widgets.heading("What your edit changes")
+            before, after = request_text(saved), request_text(edited)
+            widgets.difference(before, after) if before != after else widgets.hint("Nothing in the request.")
+        widgets.heading(f"Estimated tokens{f' for {edited.model}' if edited.model else ''}")
+        now, earlier = _sizes(edited), _sizes(saved or edited)
+        changes = {name: now.get(name, 0) - earlier.get(name, 0) for name in (*now, *earlier)}
+        widgets.facts({name: f"{now.get(name, 0):,}" + f" ({by:+,})" * bool(by) for name, by in changes.items()})
+        parts = [(message.role, message.text) for message in (edited.system, *edited.messages)]
+        reader([*parts, ("tools", "\n".join(edited.tools) or "none")], partial(request_text, edited))

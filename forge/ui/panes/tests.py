@@ -1,0 +1,47 @@
+"""The preset's tests, run on the unsaved text."""
+
+from forge.analysis.trial import Report, run_tests
+from forge.ui import widgets
+from forge.ui.sheet import Sheet
+from forge.ui.widgets import box, chip, text
+
+_MAX_SHOWN = 100
+
+
+def score(sheet: Sheet) -> None:
+    def show(passed: list[bool]) -> None:
+        if passed:
+            chip(f"{sum(passed)}/{len(passed)}", "good" if all(passed) else "bad")
+
+    sheet.follow(
+        box("score", "span"),
+        lambda bench: [each.passed for each in run_tests(bench, str(sheet.path)).results],
+        show,
+        failed=lambda _: chip("?"),
+        pause=0.2,
+    )
+
+
+def tests_pane(sheet: Sheet) -> None:
+    def show(report: Report) -> None:
+        failed = [each for each in report.results if not each.passed]
+        if not report.results:
+            widgets.empty("No tests yet. Try a call, and keep it as a test with one click.")
+            return
+        text(f"{len(report.results) - len(failed)} passed, {len(failed)} failed", "lead").props("role=status")
+        for each in [*failed, *(each for each in report.results if each.passed)][:_MAX_SHOWN]:
+            with box("item"):
+                with box("line top"):
+                    chip(*(("pass", "good") if each.passed else ("fail", "bad")))
+                    widgets.code(each.name, "grow")
+                    if each.case.origin:
+                        sheet.place(each.case.origin)
+                outcome = f"It expects {each.case.expect} and gets {each.ruling.verdict}: {each.ruling.reason}"
+                widgets.hint(each.ruling.verdict) if each.passed else text(outcome)
+        if report.unreached:
+            widgets.heading(f"Rules that no test reaches: {len(report.unreached)}")
+            with box("line"):
+                for origin in report.unreached[:_MAX_SHOWN]:
+                    sheet.place(origin)
+
+    sheet.follow(box(), lambda bench: run_tests(bench, str(sheet.path)), show)

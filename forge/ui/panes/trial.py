@@ -1,0 +1,143 @@
+"""One call, judged against the unsaved text."""
+
+from functools import partial
+from typing import Any
+
+from nicegui import ui
+
+from forge.analysis.bench import Bench
+from forge.analysis.confinement import foresee
+from forge.analysis.trial import Ruling, Trial, case_for, input_of, kept_as_test, main_argument, trial
+from forge.config.diagnostics import ForgeError, one_line
+from forge.config.library import CAPABILITIES, PRESETS
+from forge.ui import widgets
+from forge.ui.lanes import DISK, Follower
+from forge.ui.sheet import Sheet
+from forge.ui.widgets import box, field, text
+
+_ARGUMENTS = {"command": "Command", "path": "Path", None: "Arguments, as JSON"}
+_SANDBOX = {"hidden": "Hidden", "readOnly": "Read-only", "writable": "Writable", "network": "Hosts it reaches"}
+_MAX_SHOWN = 40
+
+
+class TrialPane:
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet, self._habits = sheet, sheet.habits
+        self._capabilities: list[str] = []
+        self._inputs()
+        answer = box().props("aria-live=polite")
+        self._followers: list[Follower[Any]] = [sheet.follow(answer, self._judge, self._show, failed=self._failed)]
+        with ui.expansion("What the sandbox would hide", value=True).props("dense").classes("fold"):
+            self._followers.append(
+                sheet.follow(box(), self._foresee, self._show_sandbox, failed=self._unforeseen, lane=DISK, pause=0.7)
+            )
+
+    @property
+    def _selector(self) -> str:
+        return str(self._sheet.path) if self._sheet.kind is PRESETS else self._habits.preset
+
+    def _inputs(self) -> None:
+        habits, desk = self._habits, self._sheet.desk
+        self._argument = field(ui.textarea(_ARGUMENTS[main_argument(habits.tool)], value=habits.argument))
+        self._argument.props("autogrow").classes("mono").on_value_change(lambda e: self._set(argument=e.value or ""))
+        with box("line"):
+            tools = list(dict.fromkeys([*desk.pi.inventory.tools, habits.tool]))
+            tool = field(
+                ui.select(tools, label="Tool", value=habits.tool, with_input=True, new_value_mode="add-unique")
+            )
+            tool.on_value_change(lambda e: self._set(tool=e.value or "bash"))
+            if self._sheet.kind is not PRESETS:
+                presets = ["none", *(entry.document.key for entry in desk.of_kind(PRESETS))]
+                habits.preset = habits.preset if habits.preset in presets else "none"
+                under = field(ui.select(presets, label="Under the preset", value=habits.preset))
+                under.on_value_change(lambda e: self._set(preset=e.value))
+            bound = getattr(self._sheet.entry.document.model, "capabilities", ())
+            names = dict.fromkeys([*(each.id for each in bound), *(each.name for each in desk.of_kind(CAPABILITIES))])
+            enabled = field(ui.select(list(names), label="With capabilities", multiple=True, value=[]))
+            enabled.on_value_change(lambda e: self._enable(e.value))
+            ui.switch("A sandbox can start", value=habits.sandbox, on_change=lambda e: self._set(sandbox=e.value))
+
+    def _enable(self, names: list[str]) -> None:
+        self._capabilities = list(names)
+        self._set()
+
+    def _set(self, **choices: object) -> None:
+        vars(self._habits).update(choices)
+        if "tool" in choices:
+            self._argument.set_label(_ARGUMENTS[main_argument(self._habits.tool)])
+        for follower in self._followers[: None if "preset" in choices else 1]:
+            follower.poke()
+
+    def _judge(self, bench: Bench) -> tuple[dict[str, Any], Trial] | None:
+        habits = self._habits
+        if not habits.argument.strip() and main_argument(habits.tool):
+            return None
+        given = input_of(habits.tool, habits.argument if habits.argument.strip() else None)
+        case = case_for(habits.tool, given, self._sheet.desk.pi.inventory, self._capabilities, sandbox=habits.sandbox)
+        return case, trial(bench, self._selector, case)
+
+    def _failed(self, problem: ForgeError) -> None:
+        self._sheet.mark(deciding=())
+        self._sheet.show_failure(problem)
+
+    def _show(self, answer: tuple[dict[str, Any], Trial] | None) -> None:
+        if answer is None:
+            self._sheet.mark(deciding=())
+            widgets.empty("Type a command or a path, such as git push or .env. It is only judged: nothing runs.")
+            return
+        case, (whole, parts, notes) = answer
+        own = [each for each in (whole, *parts) if each.origin and each.origin.path == str(self._sheet.path)]
+        self._sheet.mark(deciding=[each.lines for each in own])
+        with box(f"outcome {whole.verdict}"):
+            with box("line top"):
+                widgets.verdict(whole.verdict)
+                text(whole.reason, "grow")
+            self._rule(whole)
+            for note in notes:
+                widgets.hint(note)
+            if self._sheet.kind is PRESETS and not self._sheet.draft.obstacle:
+                with box("line"):
+                    widgets.button("Keep as a test", partial(self._keep, case, whole.verdict), icon="push_pin")
+        if len(parts) > 1:
+            widgets.heading("Part by part")
+            for part in parts[:_MAX_SHOWN]:
+                self._part(part)
+
+    def _rule(self, ruling: Ruling) -> None:
+        if ruling.origin:
+            with box("line"):
+                widgets.hint("Decided at")
+                self._sheet.place(ruling.origin)
+        if ruling.excerpt:
+            widgets.code(ruling.excerpt, "slab deciding")
+
+    def _part(self, part: Ruling) -> None:
+        with box("item"):
+            with box("line top"):
+                widgets.verdict(part.verdict)
+                widgets.code(one_line(part.subject, 300), "grow")
+                if part.origin:
+                    self._sheet.place(part.origin)
+            widgets.hint(part.reason)
+
+    async def _keep(self, case: dict[str, Any], verdict: str) -> None:
+        await self._sheet.edit(lambda source: kept_as_test(source, case, verdict))
+        widgets.tell(f"It is now a test that expects {verdict}. Save to keep it.")
+
+    def _foresee(self, bench: Bench) -> dict[str, list[str]] | None:
+        return foresee(bench.open(self._selector).rulebook)
+
+    def _unforeseen(self, problem: ForgeError) -> None:
+        widgets.hint(f"Not known: {self._sheet.desk.brief(problem)}")
+
+    def _show_sandbox(self, held: dict[str, list[str]] | None) -> None:
+        if held is None:
+            widgets.hint("There is no sandbox, so whatever a command starts can read and write all that you can.")
+            return
+
+        def listed(names: list[str]) -> str:
+            more = [f"and {len(names) - _MAX_SHOWN:,} more"] * (len(names) > _MAX_SHOWN)
+            return "\n".join([*(one_line(self._sheet.desk.short(name), 300) for name in names[:_MAX_SHOWN]), *more])
+
+        widgets.facts({title: listed(held[name]) or "None" for name, title in _SANDBOX.items()})
+        widgets.hint("Of the files that are there now. Everything else is read-only.")

@@ -1,0 +1,99 @@
+"""The running session that opened the editor."""
+
+import shlex
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from forge.analysis.tools import Standing
+from forge.config.library import CAPABILITIES
+from forge.ui import widgets
+from forge.ui.desk import Desk
+from forge.ui.panes.captured import captured_requests
+from forge.ui.sheet import Signal
+from forge.ui.widgets import box, button, heading, text
+
+STATE_TONES = {"on": "good", "reachable": "wary", "denied": "bad"}
+
+
+async def command(desk: Desk, line: str) -> None:
+    """It is refused if the session is no longer as the page shows it."""
+    try:
+        widgets.tell(await desk.pi.act(line, desk.pi.session.get("revision", "")))
+    finally:
+        await desk.refresh()
+
+
+def _preset(desk: Desk, session: Mapping[str, Any]) -> None:
+    preset, profile = session["preset"], session["profile"]
+    applied = profile and "\n".join([profile["key"], *(profile["drift"] or ["Nothing has changed since."])])
+    widgets.facts(
+        {
+            "Pi": session["pi"],
+            "Model": f"{session['model'] or 'None'}, thinking {session['thinking']}",
+            "Preset": preset["key"] if preset else "None",
+            "Also restricted by": ", ".join(session["overlays"]) or "Nothing",
+            "Sandbox": session["sandbox"],
+            "Profile": applied or "None has been applied.",
+        }
+    )
+    with box("line"):
+        button("Read the files again", partial(command, desk, "preset reload --if-usable"), icon="refresh")
+        if preset or session["problem"]:
+            button("Turn the preset off", partial(command, desk, "preset use none"), icon="stop")
+
+
+def _capabilities(desk: Desk, session: Mapping[str, Any]) -> None:
+    def act(label: str, verb: str, name: str) -> None:
+        button(label, partial(command, desk, f"capability {verb} {shlex.quote(name)}"))
+
+    heading("Capabilities", 2)
+    for active in session["capabilities"]:
+        changes = " ".join([*(f"+{name}" for name in active["add"]), *(f"-{name}" for name in active["remove"])])
+        with box("item"), box("line"):
+            with box("grow"):
+                text(f"{active['name']}, enabled by the {active['owner']}  {changes}")
+                widgets.hint(active["delivery"])
+            act(f"Disable {active['name']}", "disable", active["id"])
+    if not session["capabilities"]:
+        widgets.hint("None is enabled.")
+    enabled = {name for active in session["capabilities"] for name in (active["name"], active["source"])}
+    with box("line"):
+        for name in (name for name in session["bindings"] if name not in enabled):
+            act(f"Enable {name}", "enable-bound", name)
+        for entry in desk.of_kind(CAPABILITIES):
+            if not ({entry.name, entry.document.key} & {*enabled, *session["bindings"]} or entry.errors):
+                act(f"Enable {entry.name}", "enable", entry.document.key)
+        if session["capabilities"]:
+            button("Disable all", partial(command, desk, "capability reset"), "quiet")
+
+
+def _tools(session: Mapping[str, Any]) -> None:
+    heading("Tools", 2)
+    with box("grid standings"):
+        for tool in sorted(
+            (Standing(*each) for each in session["tools"]), key=lambda t: list(STATE_TONES).index(t.state)
+        ):
+            widgets.code(tool.name)
+            widgets.chip(tool.state, STATE_TONES[tool.state])
+            widgets.hint(tool.why)
+
+
+def session_view(desk: Desk, changed: Signal) -> None:
+    def draw() -> None:
+        session = desk.pi.session
+        with state.clear():
+            for problem in filter(None, (desk.pi.silence, session.get("problem"))):
+                widgets.failure(problem)
+            if session:
+                _preset(desk, session)
+                _capabilities(desk, session)
+                _tools(session)
+
+    with box("screen"):
+        heading("Session", 1)
+        state = box()
+        heading("The last captured request", 2)
+        captured_requests(desk, changed)
+    changed.listen(state, draw)
+    draw()

@@ -1,0 +1,74 @@
+"""The list of files."""
+
+from functools import partial
+from pathlib import Path
+
+from nicegui import ui
+
+from forge.analysis.catalog import Entry
+from forge.config.library import CAPABILITIES, POLICIES, PRESETS, PROFILES
+from forge.ui import file_dialogs, widgets
+from forge.ui.desk import Desk
+from forge.ui.file_dialogs import SCOPE_NAMES, Opener
+from forge.ui.widgets import box, button, chip, text
+
+_GROUPS = {PRESETS: "Presets", CAPABILITIES: "Capabilities", PROFILES: "Profiles", POLICIES: "Policies"}
+
+
+class Sidebar:
+    def __init__(self, desk: Desk, open_file: Opener) -> None:
+        self._desk, self._open = desk, open_file
+        self._selected: Path | None = None
+        self._rows: dict[Path, ui.element] = {}
+        self._drawn: object = None
+        with widgets.named(box("sidebar", "nav"), "Files"):
+            with box("line"):
+                button("New", lambda: file_dialogs.new_file(desk, open_file), "main", "add")
+                button("Import", lambda: file_dialogs.import_file(desk, open_file))
+            self._search = widgets.field(ui.input("Find a file", on_change=self.redraw))
+            self._list = box("stack tight")
+        self.redraw()
+
+    def select(self, path: Path | None) -> None:
+        self._selected = path
+        for each, row in self._rows.items():
+            if row.props.get("aria-current") != (current := "page" if each == path else None):
+                row.props["aria-current"] = current
+
+    def _marks(self, entry: Entry) -> list[tuple[str, str]]:
+        active = (self._desk.pi.session.get("preset") or {}).get("path")
+        marks = (
+            (any(draft.path == entry.path for draft in self._desk.unsaved()), "unsaved", "accent"),
+            (active == str(entry.path), "active", "good"),
+            (entry.errors, "error", "bad"),
+            (entry.warnings and not entry.errors, "warning", "wary"),
+            (entry.is_automatic, "auto", ""),
+            (entry.namesakes, "shared id", ""),
+        )
+        return [(name, tone) for holds, name, tone in marks if holds]
+
+    def redraw(self) -> None:
+        wanted = (self._search.value or "").casefold()
+        found = [(entry, self._marks(entry)) for entry in self._desk.entries if wanted in entry.name.casefold()]
+        state = ([(entry.path, entry.name, marks) for entry, marks in found], self._desk.problem)
+        if state == self._drawn:
+            return
+        self._drawn, self._rows = state, {}
+        with self._list.clear():
+            if self._desk.problem:
+                widgets.failure(self._desk.problem)
+            for kind, title in _GROUPS.items():
+                widgets.heading(title, 2)
+                rows = [self._row(entry, marks) for entry, marks in found if entry.kind is kind]
+                if not rows:
+                    widgets.hint("None matches." if wanted else "None yet.")
+        self.select(self._selected)
+
+    def _row(self, entry: Entry, marks: list[tuple[str, str]]) -> ui.element:
+        with widgets.link(partial(self._open, entry.path), "file") as row:
+            text(entry.name, "name", "span")
+            for name, tone in marks:
+                chip(name, tone)
+            text(SCOPE_NAMES[entry.scope], "scope", "span")
+        self._rows[entry.path] = row
+        return row

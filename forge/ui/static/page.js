@@ -1,0 +1,40 @@
+// What must happen in the browser itself: keys, the theme, and what a lost connection or a closing tab needs.
+window.forge = {
+  unsaved: false,
+  unsent: false,
+  focus(id) {
+    setTimeout(() => {
+      const element = getHtmlElement(id);
+      (element?.querySelector("input, textarea") ?? element)?.focus();
+    }, 50);
+  },
+  switchTheme() {
+    Quasar.Dark.toggle();
+    localStorage.setItem("forge-dark", Quasar.Dark.isActive);
+  },
+};
+
+addEventListener("beforeunload", (event) => {
+  if (forge.unsaved || forge.unsent) event.preventDefault();
+});
+
+addEventListener("keydown", (event) => {
+  const withAlt = { KeyN: "new", KeyV: "problems", KeyP: "Preview", KeyT: "Try a call", KeyY: "view" };
+  const isSave = (event.ctrlKey || event.metaKey) && !event.altKey && event.key.toLowerCase() === "s";
+  const key = isSave ? "save" : event.altKey && !event.ctrlKey && !event.metaKey && withAlt[event.code];
+  if (!key) return;
+  event.preventDefault();
+  if (window.socket?.connected && !event.repeat && !document.querySelector(".q-dialog")) emitEvent("forge-key", key);
+});
+
+addEventListener("load", () => {
+  const dark = localStorage.getItem("forge-dark");
+  if (dark) Quasar.Dark.set(dark === "true");
+  const connected = () => {
+    document.body.classList.remove("offline");
+    dispatchEvent(new Event("forge-connected"));
+  };
+  window.socket.on("connect", connected);
+  window.socket.on("disconnect", () => document.body.classList.add("offline"));
+  if (window.socket.connected) connected();
+});

@@ -1,0 +1,174 @@
+"""The page's small parts. Text reaches an element as its text or as one prop's value, never as markup."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar
+
+from nicegui import ui
+from nicegui.elements.mixins.text_element import TextElement
+
+from forge.config.diagnostics import ForgeError, printable, terminal_safe
+
+E = TypeVar("E", bound=ui.element)
+Action = Callable[[], Any]
+
+MAX_SHOWN_LINES = 2000
+
+_FIELD = "outlined dense stack-label hide-bottom-space spellcheck=false"
+_BUTTONS = {"main": "unelevated", "plain": "outline", "quiet": "flat"}
+
+
+def box(classes: str = "stack", tag: str = "div") -> ui.element:
+    return ui.element(tag).classes(classes)
+
+
+def named(element: E, name: str) -> E:
+    element.props["aria-label"] = printable(name)
+    return element
+
+
+def text(content: object, classes: str = "", tag: str = "div") -> TextElement:
+    return TextElement(tag=tag, text=terminal_safe(str(content))).classes(classes)
+
+
+def code(content: object, classes: str = "") -> TextElement:
+    """For commands and paths, in which a character that cannot be seen matters."""
+    return text(printable(str(content)), f"code {classes}")
+
+
+def heading(content: str, level: int = 3) -> TextElement:
+    return text(content, tag=f"h{level}")
+
+
+def hint(content: str) -> TextElement:
+    return text(content, "hint")
+
+
+def empty(content: str) -> TextElement:
+    return text(content, "empty")
+
+
+def chip(content: str, tone: str = "") -> TextElement:
+    return text(content, f"chip {tone}", "span")
+
+
+def verdict(name: str) -> TextElement:
+    return chip(name, {"allow": "good", "ask": "wary"}.get(name, "bad"))
+
+
+def failure(problem: object) -> TextElement:
+    return text(problem, "notice bad").props("role=alert")
+
+
+def facts(rows: Mapping[str, str]) -> None:
+    with box("facts", "dl"):
+        for name, value in rows.items():
+            text(name, tag="dt")
+            text(value, tag="dd")
+
+
+def field(element: E, about: str = "") -> E:
+    if about:
+        element.props["hint"] = terminal_safe(about)
+    return element.props(_FIELD).classes("field")
+
+
+def guarded(action: Action, failed: Callable[[Exception], object] | None = None) -> Callable[[], Any]:
+    """A refusal is shown. The button that ran the action may be gone by its end, so the page is the context."""
+    content = ui.context.client.content
+
+    async def run() -> None:
+        with content:
+            try:
+                if inspect.isawaitable(result := action()):
+                    await result
+            except (ForgeError, OSError) as problem:
+                (failed or (lambda each: tell(str(each), "negative")))(problem)
+
+    return run
+
+
+def tell(message: str, tone: Literal["positive", "negative", "warning"] = "positive") -> None:
+    seconds = 3 if tone == "positive" else 12
+    ui.notify(terminal_safe(message), type=tone, timeout=seconds * 1000, close_button="Close", position="bottom-right")
+
+
+def button(label: str, action: Action, look: str = "plain", icon: str | None = None) -> ui.button:
+    return ui.button(label, on_click=guarded(action), icon=icon).props(f"no-caps dense {_BUTTONS[look]}")
+
+
+def icon_button(icon: str, name: str, action: Action | None = None) -> ui.button:
+    made = ui.button(icon=icon, on_click=action and guarded(action), color=None).props("flat dense round size=sm")
+    made.props["title"] = printable(name)
+    return named(made, name)
+
+
+def link(action: Action, classes: str = "link") -> ui.element:
+    """A plain button that holds whatever is made within it."""
+    return box(classes, "button").props("type=button").on("click", guarded(action), [])
+
+
+def focus(element: ui.element) -> None:
+    element.client.run_javascript(f"forge.focus({element.id})")
+
+
+def difference(before: str, after: str) -> None:
+    old, new = (each.removesuffix("\n").split("\n") for each in (before, after))
+    lines = list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]
+    with named(box("diff"), "Differences").props("role=group tabindex=0"):
+        for line in lines[:MAX_SHOWN_LINES]:
+            code(line, {"+": "added", "-": "removed", "@": "place"}.get(line[0], ""))
+        if not lines:
+            hint("No line differs.")
+        if len(lines) > MAX_SHOWN_LINES:
+            hint(f"{len(lines) - MAX_SHOWN_LINES:,} more lines are not shown.")
+
+
+class Dialog(ui.dialog):
+    def choices(
+        self, actions: Mapping[str, Action], cancel: str = "Cancel", *, autofocus: bool = False
+    ) -> list[Action]:
+        """The last is the main one. A refusal is shown here, and leaves the dialog open."""
+        complaints = box()
+
+        def complain(problem: Exception) -> None:
+            with complaints.clear():
+                failure(problem)
+
+        def closing(action: Action) -> Action:
+            async def run() -> None:
+                # A double click is one choice.
+                if self.value and not self.props.get("aria-busy"):
+                    self.props["aria-busy"] = True
+                    try:
+                        if inspect.isawaitable(result := action()):
+                            await result
+                        self.close()
+                    finally:
+                        del self.props["aria-busy"]
+
+            return guarded(run, complain)
+
+        runs = [closing(action) for action in actions.values()]
+        with box("line end"):
+            button(cancel, self.close, "quiet")
+            for label, run in zip(actions, runs, strict=True):
+                made = button(label, run, "main" if run is runs[-1] else "plain")
+                made.props["data-autofocus"] = "" if autofocus and run is runs[-1] else None
+        return runs
+
+
+@contextmanager
+def dialog(title: str, *, wide: bool = False) -> Iterator[Dialog]:
+    with ui.context.client.content, named(Dialog(), title) as made, ui.card().classes(f"dialog {'wide' * wide}"):
+        made.on("hide", made.delete)
+        heading(title, 2)
+        yield made
+    made.open()
+
+
+def tabs(name: str, chosen: str) -> ui.tabs:
+    made = ui.tabs(value=chosen).props("dense no-caps inline-label align=left :breakpoint=0 active-color=primary")  # type: ignore[arg-type]
+    return named(made, name)
