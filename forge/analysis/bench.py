@@ -1,6 +1,6 @@
 """The files that apply here, with some unsaved text in their place. Nothing on a bench changes the disk."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from forge.config.assumed import AssumedLibrary, Files
@@ -8,11 +8,17 @@ from forge.config.automatic import candidate_in
 from forge.config.diagnostics import ConfigError, Diagnostic
 from forge.config.document import Document
 from forge.config.layout import Layout
-from forge.config.library import POLICIES, PRESETS, Kind
+from forge.config.library import POLICIES, Kind
 from forge.engine import Forge
 from forge.session.effects import finish
 from forge.session.review import review
 from forge.session.selection import chosen
+
+
+@lru_cache(maxsize=4)
+def _unstarted(layout: Layout) -> Forge:
+    """Only its plugins are asked, so it serves whatever the files are."""
+    return Forge(layout.cwd, root=layout.for_children)
 
 
 class Bench:
@@ -27,17 +33,16 @@ class Bench:
     def library(self) -> AssumedLibrary:
         return AssumedLibrary(self.layout, self.files)
 
-    def _forge(self) -> Forge:
-        return Forge(self.layout.cwd, root=self.layout.for_children, library=lambda _: self.library)
-
-    @cached_property
+    @property
     def unstarted(self) -> Forge:
-        return self._forge()
+        return _unstarted(self.layout)
 
     def open(self, selector: str) -> Forge:
         """Raises if Pi would stop under this preset."""
         if selector not in self._opened:
-            self._opened[selector] = self._forge()
+            self._opened[selector] = Forge(
+                self.layout.cwd, root=self.layout.for_children, library=lambda _: self.library
+            )
             finish(self._opened[selector].start(chosen(selector)))
         self._opened[selector].require_ready()
         return self._opened[selector]
@@ -56,6 +61,3 @@ class Bench:
         except ConfigError as problem:
             found += problem.diagnostics
         return sorted(dict.fromkeys(found), key=lambda each: (each.level, each.origin or ()))
-
-    def selectors(self, kind: Kind = PRESETS) -> list[str]:
-        return [document.key for document in self.library.all(kind)]

@@ -1,8 +1,9 @@
 """What a preset's sandbox holds, here and now."""
 
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from forge.config.models import Names
@@ -11,7 +12,7 @@ from forge.policy.decision import Placement, ToolCall
 from forge.policy.rulebook import Rulebook, Standing
 from forge.sandbox.confinement import Mount, Planner
 from forge.sandbox.environment import is_withheld
-from forge.sandbox.runner import Sandbox
+from forge.sandbox.runner import Sandbox, make_mount_points
 from forge.sandbox.survey import Survey
 
 
@@ -39,12 +40,11 @@ def foresee(rulebook: Rulebook) -> dict[str, list[str]] | None:
     """What a sandbox would hold of the files that are there now. Unlike starting one, this changes nothing."""
     if rulebook.terms.mode == "off":
         return None
-    bounds = rulebook.bounds(Standing())
-    survey = Survey(bounds)
-    try:
-        mounts = Planner(bounds, rulebook.for_tool("bash").on_paths).mounts(survey.run())
-    finally:
-        survey.close()
+    with tempfile.TemporaryDirectory() as folder:
+        bounds = rulebook.bounds(Standing(tmp=os.path.realpath(folder)))
+        make_mount_points(bounds)
+        with closing(Survey(bounds)) as survey:
+            mounts = Planner(bounds, rulebook.for_tool("bash").on_paths).mounts(survey.run())
     hosts = [host for host in rulebook.terms.hosts if not any(m.covers_host(host) for m in rulebook.closed_hosts)]
     return _by_level(bounds, mounts) | {"network": hosts}
 

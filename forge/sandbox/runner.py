@@ -13,6 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from forge.config import domains
+from forge.policy.bounds import Bounds
 from forge.policy.decision import Placement, ToolCall
 from forge.policy.private_tmp import STATE_PREFIX, TMP
 from forge.policy.rulebook import Rulebook, Standing
@@ -55,6 +56,18 @@ def _own_folder(earlier: str | None) -> str:
     folder = os.path.realpath(tempfile.mkdtemp(prefix=STATE_PREFIX, dir=TMP))
     os.mkdir(os.path.join(folder, "tmp"))
     return folder
+
+
+def make_mount_points(bounds: Bounds) -> None:
+    """For the folders of the real /tmp that appear in the private one."""
+    for path in bounds.view.carried if bounds.view else ():
+        point = bounds.tmp + path.removeprefix(TMP)
+        if os.path.realpath(point) != point:
+            raise SandboxError(f"A command has put a link in the place of {path}. Start a new session.")
+        if not os.path.lexists(point) and os.path.exists(path):
+            os.makedirs(point if os.path.isdir(path) else os.path.dirname(point), exist_ok=True)
+            if not os.path.isdir(path):
+                open(point, "x").close()
 
 
 class Sandbox:
@@ -121,8 +134,7 @@ class Sandbox:
         for folder in bounds.granted_folders:
             with suppress(OSError):
                 self._chores.hold(folder, None)
-        for path in bounds.view.carried if bounds.view else ():
-            self._make_mount_point(path)
+        make_mount_points(bounds)
         found = self._survey.run()
         if self._watch and (noticed := list(self._watch.check(found))):
             self.noticed += noticed
@@ -145,15 +157,6 @@ class Sandbox:
                 if os.stat(parent).st_uid != os.getuid() or os.statvfs(parent).f_flag & os.ST_RDONLY:
                     return False
             raise
-
-    def _make_mount_point(self, path: str) -> None:
-        point = self.standing.tmp + path.removeprefix(TMP)
-        if os.path.realpath(point) != point:
-            raise SandboxError(f"A command has put a link in the place of {path}. Start a new session.")
-        if not os.path.lexists(point) and os.path.exists(path):
-            os.makedirs(point if os.path.isdir(path) else os.path.dirname(point), exist_ok=True)
-            if not os.path.isdir(path):
-                open(point, "x").close()
 
     def begin(self, call: ToolCall, placement: Placement, job: Job) -> Launch:
         """Every `begin` that returns needs an `end`."""

@@ -36,7 +36,7 @@ class Page:
             self._bar()
             text(_OFFLINE, "offline-note").props("role=status")
             self._sidebar = Sidebar(desk, self.open)
-            self._main = box("main", "main")
+            self._main = box("main")
         ui.on("forge-key", lambda event: widgets.guarded(partial(self._key, event.args))())
         desk.watchers.append(self)
         self.open(path)

@@ -1,6 +1,7 @@
 """NiceGUI behind the guard, on the socket that is already listening."""
 
 import asyncio
+import gc
 import logging
 import sys
 import threading
@@ -23,6 +24,7 @@ from forge.ui.pi_view import PiView
 
 _RECONNECT_SECONDS = 30
 _GRACE_SECONDS = 1
+_OBJECTS_A_COLLECTION = 50_000
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><rect width="16" height="16" rx="3" fill="#b4451a"/>'
     '<path d="M5 3h7v2H7v2h4v2H7v4H5z" fill="#fff"/></svg>'
@@ -69,6 +71,9 @@ def serve(door: Door, layout: Layout, link: PiLink | None, ended: threading.Even
     config = uvicorn.Config(
         Guard(outer, door), log_level="critical", proxy_headers=False, timeout_graceful_shutdown=_GRACE_SECONDS
     )
+    # Parsing makes many objects, and each full collection would walk all of NiceGUI in the middle of a keystroke.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     try:
         asyncio.new_event_loop().run_until_complete(_Server(config, ended).serve([door.socket]))
     finally:

@@ -82,7 +82,7 @@ def guarded(action: Action, failed: Callable[[Exception], object] | None = None)
     async def run() -> None:
         with content:
             try:
-                if inspect.isawaitable(result := action()):
+                if inspect.iscoroutine(result := action()):
                     await result
             except (ForgeError, OSError) as problem:
                 (failed or (lambda each: tell(str(each), "negative")))(problem)
@@ -110,8 +110,8 @@ def link(action: Action, classes: str = "link") -> ui.element:
     return box(classes, "button").props("type=button").on("click", guarded(action), [])
 
 
-def focus(element: ui.element) -> None:
-    element.client.run_javascript(f"forge.focus({element.id})")
+def focus(element: ui.element, *, if_lost: bool = False) -> None:
+    element.client.run_javascript(f"forge.focus({element.id}, {int(if_lost)})")
 
 
 def difference(before: str, after: str) -> None:
@@ -143,7 +143,7 @@ class Dialog(ui.dialog):
                 if self.value and not self.props.get("aria-busy"):
                     self.props["aria-busy"] = True
                     try:
-                        if inspect.isawaitable(result := action()):
+                        if inspect.iscoroutine(result := action()):
                             await result
                         self.close()
                     finally:

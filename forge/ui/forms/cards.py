@@ -69,7 +69,7 @@ class Cards:
                 with box("card inherited"), box("card-head"):
                     _summary(self._listing, entry)
                     if entry.get("id") and entry["id"] in replaced:
-                        widgets.chip("replaced below")
+                        widgets.chip("replaced above")
                     elif entry.get("id") and not self._form.is_locked:
                         override = widgets.button("Override", partial(self._add, entry), "quiet")
                         widgets.named(override, f"Override {entry['id']}")
@@ -131,6 +131,7 @@ class Cards:
             body = box("card-body")
         form.card(at, card)
         form.focusable(title, at)
+        form.focusable(body, (at, "body"))
         form.sheet.changed.listen(card, retitle)
         fold(at in self._memory.opened)
 
@@ -179,4 +180,6 @@ class Cards:
             entry["id"] = next(name for n in range(2, len(taken) + 3) if (name := f"{entry['id']}-{n}") not in taken)
         self._memory.opened.add(at)
         self._memory.pages[self._at], self._memory.searches[self._at] = len(self._entries) // PAGE + 1, ""
-        return self._form.reshape(lambda source: source.append(self._at, entry, inline=self._listing.inline), at)
+        return self._form.reshape(
+            lambda source: source.append(self._at, entry, inline=self._listing.inline), (at, "body")
+        )

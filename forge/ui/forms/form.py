@@ -77,7 +77,7 @@ class Form:
         """Drawing anew would otherwise drop a keyboard's place."""
         if self.memory.focus == name:
             self.memory.focus = None
-            widgets.focus(element)
+            widgets.focus(element, if_lost=True)
 
     def note(self, location: Location) -> None:
         self._notes[location] = box("notes")

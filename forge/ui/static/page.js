@@ -2,8 +2,9 @@
 window.forge = {
   unsaved: false,
   unsent: false,
-  focus(id) {
+  focus(id, ifLost) {
     setTimeout(() => {
+      if (ifLost && document.activeElement !== document.body) return;
       const element = getHtmlElement(id);
       (element?.querySelector("input, textarea") ?? element)?.focus();
     }, 50);
