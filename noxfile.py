@@ -93,6 +93,12 @@ def packages(session: nox.Session) -> None:
     run_module(session, *PYTEST, "tests/packages", *session.posargs)
 
 
+@nox.session(tags=["rest"])
+def browser(session: nox.Session) -> None:
+    """The web editor in the Chromium on PATH."""
+    run_module(session, *PYTEST, "--dist", "worksteal", "tests/browser", *session.posargs)
+
+
 @nox.session(default=False)
 def record(session: nox.Session) -> None:
     """Probe every lane, and rewrite compat/probed.json and the table in docs/hosts.md."""

@@ -24,13 +24,13 @@ jobs:
             3.13
             3.12
             3.11
-      - run: pip install -e '.[dev]'
+      - run: pip install -e '.[dev,browser-tests]'
       - id: matrix
         name: Read the lanes from compat/hosts.yaml
         run: echo "lanes=$(forge hosts --json | jq -c .lanes)" >> "$GITHUB_OUTPUT"
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: nox -s lint tests slow_tests packages lowest wheel git_install
+      - run: nox -s lint tests slow_tests browser packages lowest wheel git_install
 
   lane:
     needs: checks
