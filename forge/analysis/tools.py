@@ -5,6 +5,7 @@ from dataclasses import astuple
 from typing import Any, Literal, NamedTuple
 
 from forge.config.names import matches, restriction_on
+from forge.editing.splice import Source
 from forge.engine import Forge
 from forge.policy import causes
 from forge.policy.decision import ToolCall
@@ -96,3 +97,9 @@ def entry_for(name: str, patterns: Sequence[str], *, denies: bool) -> str | None
     """The entry of an allow or deny list that covers a tool. Its own name comes last, as a pattern outlasts it."""
     ordered = sorted(patterns, key=lambda pattern: pattern == name)
     return restriction_on(name, ordered) if denies else next((p for p in ordered if matches(p, name)), None)
+
+
+def voids_the_ceiling(source: Source) -> bool:
+    """As in pi-forge, a JSON file's empty allow list beside a deny list is no limit at all."""
+    is_json = source.path.lower().endswith(".json")
+    return is_json and source.get(("tools", "allow")) == [] and bool(source.get(("tools", "deny")))

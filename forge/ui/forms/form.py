@@ -6,6 +6,7 @@ from typing import Any
 from nicegui import ui
 
 from forge.analysis.inherited import Inherited
+from forge.analysis.tools import voids_the_ceiling
 from forge.config.diagnostics import ForgeError
 from forge.config.syntax import Location
 from forge.editing.splice import Source
@@ -56,22 +57,29 @@ class Form:
         """An edit that leaves the form's shape as it is."""
         if not self._is_spent:
             self.last_written = location
-            try:
-                await self.sheet.edit(change, field=location)
-            except ForgeError:
-                self.sheet.replaced.send()
-                raise
+            await self._edit(change, location)
 
     async def reshape(self, change: Change, focus: object = None) -> None:
         """An edit after which the form is drawn anew."""
         if not self._is_spent:
             self._spend()
             self.memory.focus = focus
-            try:
-                await self.sheet.edit(change)
-            except ForgeError:
-                self.sheet.replaced.send()
-                raise
+            await self._edit(change, None)
+
+    async def _edit(self, change: Change, field: Location | None) -> None:
+        def checked(source: Source) -> Source:
+            if voids_the_ceiling(edited := change(source)) and not voids_the_ceiling(source):
+                raise ForgeError(
+                    "In a JSON preset, an empty Allow list would let every tool run that is not denied. "
+                    "Allow another tool first, or deny *."
+                )
+            return edited
+
+        try:
+            await self.sheet.edit(checked, field=field)
+        except ForgeError:
+            self.sheet.replaced.send()
+            raise
 
     def focusable(self, element: ui.element, name: object) -> None:
         """Drawing anew would otherwise drop a keyboard's place."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nicegui import background_tasks, ui
 
 from forge.analysis.bench import Bench
-from forge.analysis.tools import Standing, entry_for, equip, over_the_ceiling, standings
+from forge.analysis.tools import Standing, entry_for, equip, over_the_ceiling, standings, voids_the_ceiling
 from forge.config.diagnostics import ForgeError, printable
 from forge.config.library import POLICIES, PRESETS
 from forge.config.models import PolicyTools, Skills, Tools
@@ -184,6 +184,8 @@ def tools_section(form: Form) -> None:
 
     labels = {_ALLOW: "Only the tools ticked under Allow may run", _INITIAL: "Choose which are on at the start"}
     used = [column for column in labels if form.effective(column.at) is not None]
+    if voids_the_ceiling(form.sheet.draft.source) and _ALLOW.at not in form.inherited:
+        used.remove(_ALLOW)
     for column, label in labels.items():
         with box("line"):
             control = ui.switch(label, value=column in used).props("dense")
