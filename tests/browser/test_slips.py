@@ -3,6 +3,7 @@
 import json
 
 from playwright.sync_api import expect
+from support import preset
 
 
 def test_unticking_the_last_allowed_tool_of_a_json_preset_does_not_allow_them_all(editor, pi):
@@ -18,3 +19,25 @@ def test_unticking_the_last_allowed_tool_of_a_json_preset_does_not_allow_them_al
     editor.open("open")
     expect(editor.try_call("ls")).to_contain_text("no rule forbids it")
     expect(editor.edit.get_by_role("switch", name="Only the tools ticked")).not_to_be_checked()
+
+
+def double_click(editor, name, between):
+    """At a person's pace, so that the page has changed under the second click."""
+    mouse = editor.page.mouse
+    editor.press(name)
+    between()
+    mouse.down(click_count=2)
+    mouse.up(click_count=2)
+    editor.page.wait_for_timeout(500)
+
+
+def test_a_double_click_removes_one_rule_and_opens_one_review(editor, pi):
+    rules = [f"  - {{verdict: deny, commands: [{name}]}}\n" for name in ("curl", "ssh", "scp")]
+    path = preset(pi, "rules:\n" + "".join(rules))
+    editor.start("p")
+    editor.section("Rules")
+    double_click(editor, "Remove rule 1", lambda: expect(editor.edit.locator(".card")).to_have_count(2))
+    double_click(editor, "Save", editor.dialog.wait_for)
+    expect(editor.page.get_by_role("dialog")).to_have_count(1)
+    editor.confirm("Save")
+    assert path.read_text() == "rules:\n" + "".join(rules[1:])

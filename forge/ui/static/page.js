@@ -19,6 +19,17 @@ addEventListener("beforeunload", (event) => {
   if (forge.unsaved || forge.unsent) event.preventDefault();
 });
 
+// A double click is one click. Its second half would meet what the first put there: the next rule, or a backdrop.
+for (const type of ["mousedown", "click"]) {
+  const dropRepeat = (event) => {
+    if (event.detail < 2 || event.target.closest(".q-pagination")) return;
+    if (!event.target.closest(".q-btn, .q-dialog__backdrop")) return;
+    event.stopPropagation();
+    event.preventDefault();
+  };
+  addEventListener(type, dropRepeat, true);
+}
+
 addEventListener("keydown", (event) => {
   const withAlt = { KeyN: "new", KeyV: "problems", KeyP: "Preview", KeyT: "Try a call", KeyY: "view" };
   const isSave = (event.ctrlKey || event.metaKey) && !event.altKey && event.key.toLowerCase() === "s";
