@@ -41,3 +41,18 @@ def test_a_double_click_removes_one_rule_and_opens_one_review(editor, pi):
     expect(editor.page.get_by_role("dialog")).to_have_count(1)
     editor.confirm("Save")
     assert path.read_text() == "rules:\n" + "".join(rules[1:])
+
+
+def test_a_form_leaves_a_value_of_the_wrong_type_as_it_is_and_says_so(editor, pi):
+    preset(pi, "tools: {deny: bash}\nsandbox: true\nrules: {verdict: deny, commands: [curl]}\n")
+    alerts = editor.start("p").get_by_role("alert")
+    editor.section("Form")
+    editor.section("Tools")
+    editor.edit.get_by_role("checkbox", name="Deny write", exact=True).click()
+    expect(alerts.filter(has_text="tools.deny is not a list")).to_be_visible()
+    editor.section("Sandbox")
+    editor.choose("Mode", "No sandbox")
+    expect(alerts.filter(has_text="sandbox was not changed")).to_be_visible()
+    editor.section("Rules")
+    expect(editor.edit).to_contain_text("rules is not a list")
+    expect(editor.page.get_by_role("button", name="Save", exact=True)).to_be_disabled()

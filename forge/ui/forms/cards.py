@@ -89,7 +89,9 @@ class Cards:
         page = min(self._memory.pages.get(self._at, 1), pages)
         shown = found[(page - 1) * PAGE : page * PAGE]
         with self._holder.clear():
-            if not shown:
+            if not isinstance(self._form.get(self._at), list | None):
+                widgets.empty(f"{'.'.join(map(str, self._at))} is not a list. Mend it in the text view.")
+            elif not shown:
                 widgets.empty("None matches." if search else self._listing.when_empty)
             with ui.column().classes("cards") as column:
                 for index in shown:

@@ -77,7 +77,8 @@ class Form:
 
         try:
             await self.sheet.edit(checked, field=field)
-        except ForgeError:
+        except Exception:
+            # The form would otherwise show an edit that was not made, or take no further one.
             self.sheet.replaced.send()
             raise
 

@@ -87,7 +87,8 @@ def _sandbox_mode(form: Form) -> bool:
     mode = form.effective(at) or ("off" if form.effective(at[:1]) is None else "auto")
 
     def choose(wanted: str, source: Source) -> Source:
-        is_bare = wanted == "off" and at[:1] not in form.inherited and list(source.get(at[:1]) or ()) == ["mode"]
+        keys = list(own) if isinstance(own := source.get(at[:1]), dict) else []
+        is_bare = wanted == "off" and at[:1] not in form.inherited and keys == ["mode"]
         return source.remove(at[:1]) if is_bare else source.put(at, wanted)
 
     select = widgets.field(ui.select(_MODES | {str(mode): _MODES.get(str(mode), "?")}, label="Mode", value=str(mode)))

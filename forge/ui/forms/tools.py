@@ -167,6 +167,8 @@ class Picker:
 
         def change(source: Source) -> Source:
             known = source.get(column.at, inherited.value if inherited else None) or []
+            if not isinstance(known, list):
+                raise ForgeError(f"{'.'.join(map(str, column.at))} is not a list. Mend it in the text view first.")
             new = [*known, *(n for n in free if n not in known)] if on else [n for n in known if n not in free]
             is_needless = not new and (column == _DENY or self._form.sheet.kind is not PRESETS)
             return source.remove(column.at, prune=True) if is_needless else source.put(column.at, new)
