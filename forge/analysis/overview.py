@@ -55,6 +55,15 @@ def _of_preset(forge: Forge, inventory: Inventory) -> Overview:
     return Overview(preset.model.description or preset.model.name, facts, "System text", shown.system.text)
 
 
+def frees_other_commands(bench: Bench, path: Path) -> bool:
+    """Whether the unsaved text runs the commands that no rule names only because its last allow rule is gone."""
+    now = bench.open(str(path)).rulebook
+    if now.terms.mode != "off" or not now.preset_set or now.preset_set.origin:
+        return False
+    saved = Bench(bench.layout, {}).open(str(path)).rulebook.preset_set
+    return bool(saved and saved.origin and not saved.is_written)
+
+
 def _of_capability(capability: Capability) -> Overview:
     facts = {"Turns on": _listed(capability.tools.add), "Turns off": _listed(capability.tools.remove)}
     return Overview(capability.description or capability.name, facts, "Text for the model", capability.content)

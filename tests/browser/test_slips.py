@@ -56,3 +56,14 @@ def test_a_form_leaves_a_value_of_the_wrong_type_as_it_is_and_says_so(editor, pi
     editor.section("Rules")
     expect(editor.edit).to_contain_text("rules is not a list")
     expect(editor.page.get_by_role("button", name="Save", exact=True)).to_be_disabled()
+
+
+def test_removing_the_last_allow_rule_says_that_every_other_command_now_runs(editor, pi):
+    preset(pi, "rules:\n  - {verdict: allow, commands: [ls]}\n")
+    editor.start("p")
+    editor.section("Rules")
+    editor.press("Remove rule 1")
+    expect(editor.try_call("curl example.com")).to_contain_text("nothing forbids it")
+    expect(editor.edit).to_contain_text("now run without a question")
+    editor.choose("Commands that no rule names", "ask")
+    expect(editor.edit).not_to_contain_text("now run without a question")

@@ -7,6 +7,7 @@ from typing import Any
 
 from nicegui import ui
 
+from forge.analysis.overview import frees_other_commands
 from forge.analysis.trial import main_argument
 from forge.config.library import POLICIES
 from forge.config.models import Case, Policy, Preset, Rule, Sandbox
@@ -26,6 +27,10 @@ _SELECTORS = {
     "tools": "Names, in which * matches any text.",
 }
 _MODES = {"off": "No sandbox", "auto": "Sandbox where one can start, else ask", "required": "Sandbox, else no commands"}
+_FREED = (
+    "With no allow rule left, commands that no rule names now run without a question. "
+    "To go on asking, choose ask for them below."
+)
 
 
 class _Arguments(Node):
@@ -77,6 +82,13 @@ def rules_section(form: Form) -> None:
     widgets.hint("Every rule that matches counts, in any order, and the strictest wins.")
     Cards(form, _RULES)
     if form.sheet.kind is not POLICIES:
+        form.sheet.follow(
+            box().props("role=status"),
+            partial(frees_other_commands, path=form.sheet.path),
+            lambda is_freed: is_freed and widgets.text(_FREED, "notice wary"),
+            failed=lambda _: None,
+            pause=0.5,
+        )
         Field(form, Preset, "other_commands", label="Commands that no rule names")
     more(form, Policy if form.sheet.kind is POLICIES else Preset, (), ("wrappers", "tool_arguments"))
 
