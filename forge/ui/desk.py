@@ -45,6 +45,7 @@ class Desk:
         self.watchers: list[Watcher] = []
         self._drafts: dict[Path, Draft] = {}
         self._fingerprint: object = None
+        self._gone: set[Path] = set()
         self._refreshing = asyncio.Lock()
 
     def draft(self, path: Path) -> Draft:
@@ -97,16 +98,18 @@ class Desk:
                 self.problem = ""
             except ForgeError as problem:
                 self.problem, entries = str(problem), None
-            if entries is not None or self.problem != before:
-                self._take(self.entries if entries is None else entries)
+            if entries is not None:
+                self._take(entries)
+            elif self.problem != before or self._gone - {draft.path for draft in self.unsaved()}:
+                self._take([entry for entry in self.entries if entry.path not in self._gone])
         if await self.pi.look():
             for watcher in self._living():
                 watcher.session_changed()
 
     def _take(self, entries: list[Entry]) -> None:
         # A file that was deleted elsewhere stays listed for as long as it has unsaved text.
-        gone = {draft.path for draft in self.unsaved()} - {entry.path for entry in entries}
-        self.entries = [*entries, *(entry for entry in self.entries if entry.path in gone)]
+        self._gone = {draft.path for draft in self.unsaved()} - {entry.path for entry in entries}
+        self.entries = [*entries, *(entry for entry in self.entries if entry.path in self._gone)]
         self.moment += 1
         for draft in self._drafts.values():
             if not draft.is_dirty and draft.on_disk() != draft.base:

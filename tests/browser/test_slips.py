@@ -67,3 +67,15 @@ def test_removing_the_last_allow_rule_says_that_every_other_command_now_runs(edi
     expect(editor.edit).to_contain_text("now run without a question")
     editor.choose("Commands that no rule names", "ask")
     expect(editor.edit).not_to_contain_text("now run without a question")
+
+
+def test_a_file_that_was_deleted_elsewhere_leaves_the_list_with_its_unsaved_text(editor, pi):
+    path = preset(pi, "system: Hello.\n")
+    editor.start("p")
+    editor.type_at_end("name: mine\n")
+    expect(editor.row("p")).to_contain_text("unsaved")
+    path.unlink()
+    expect(editor.page.get_by_text("The file has changed on disk since you began")).to_be_visible()
+    editor.press("Discard")
+    editor.confirm("Discard")
+    expect(editor.row("p")).to_have_count(0)
