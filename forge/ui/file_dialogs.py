@@ -26,6 +26,14 @@ _KINDS = {kind.noun: kind for kind in TEMPLATES}
 async def _show(desk: Desk, open_file: Opener, path: Path | None) -> None:
     await desk.refresh()
     open_file(path)
+    # Like a saved policy, a new one must hold at once: nothing else would activate it.
+    if desk.pi.has_session and (entry := desk.entry(path)) and entry.kind is POLICIES:
+        try:
+            await desk.pi.act("preset reload --if-usable", None)
+        except ForgeError as problem:
+            widgets.tell(f"The session does not use it yet: {problem}", "warning")
+        else:
+            widgets.tell("The session now uses it.")
 
 
 def _home_scope(desk: Desk) -> str:
@@ -164,6 +172,8 @@ def delete(desk: Desk, entry: Entry, open_file: Opener) -> None:
         text(f"This removes {desk.short(entry.path)}{lost}. It cannot be undone.")
         if entry.is_automatic or entry.kind is POLICIES:
             text("It applies by itself. Without it, Pi will start here free of its limits.", "notice wary")
+        if entry.kind is POLICIES and desk.pi.has_session:
+            text("The session keeps those limits until it reads the files again.")
         if dependents := _dependents(desk, entry):
             text(f"These name it: {', '.join(map(desk.short, dependents))}.", "notice wary")
         if entry.namesakes:

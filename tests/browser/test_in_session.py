@@ -115,3 +115,13 @@ def test_capabilities_profiles_and_captures(editor, pi, session):
         pi.turn(client, Reply("Done."), prompt=prompt)
         expect(main.locator(".prose")).to_contain_text("The key is [hidden].")
     expect(main.locator(".diff")).to_contain_text("<b id=made>Second</b>")
+
+
+def test_an_imported_policy_holds_in_the_session_at_once(editor, pi, session):
+    client = session()
+    editor.press("Import")
+    policy = {"name": "policy.yaml", "mimeType": "text/yaml", "buffer": b"tools: {deny: [write]}\n"}
+    editor.dialog.locator("input[type=file]").set_input_files(policy)
+    expect(editor.dialog).to_contain_text("Chosen: policy.yaml")
+    editor.confirm("Import")
+    assert not writes(pi, client, "a")
