@@ -125,3 +125,14 @@ def test_an_imported_policy_holds_in_the_session_at_once(editor, pi, session):
     expect(editor.dialog).to_contain_text("Chosen: policy.yaml")
     editor.confirm("Import")
     assert not writes(pi, client, "a")
+
+
+def test_stopping_says_where_the_unsaved_text_went(editor, pi, session):
+    preset(pi, "system: Hello.\n")
+    client = session(file="p")
+    editor.type_at_end("name: mine\n")
+    expect(editor.row("p")).to_contain_text("unsaved")
+    editor.page.close()
+    answer = command(pi, client, "/preset ui stop")
+    [kept] = (pi.home / ".pi/forge/unsaved").iterdir()
+    assert f"Your unsaved text of p.yaml is in {kept}" in answer

@@ -3,6 +3,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 import { messageOf } from "./effects.mjs";
 import { twin } from "./preview.mjs";
 import { toolSources } from "./sources.mjs";
@@ -32,20 +33,20 @@ export class Editor {
   /** @type {Promise<string>} */
   address;
   #child;
+  #complaint = "";
 
   /** @param {Bridge} bridge @param {string} cwd */
   constructor({ interpreter, shared }, cwd) {
     const options = { cwd, env: { ...process.env, ...shared.env } };
     const child = spawn(interpreter, ["-E", "-P", "-X", "utf8", "-m", "forge.ui"], options);
     this.#child = child;
-    let complaint = "";
     child.stdin.on("error", () => {});
-    child.stderr.on("data", (chunk) => (complaint = (complaint + chunk).slice(-2000)));
+    child.stderr.on("data", (chunk) => (this.#complaint = (this.#complaint + chunk).slice(-2000)));
     this.address = new Promise((resolve, reject) => {
       /** @param {string} why */
       const ended = (why) => ((this.isRunning = false), reject(new Error(why)));
       child.on("error", (error) => ended(error.message));
-      child.on("close", () => ended(complaint.trim().split("\n").at(-1) || "The editor ended at once."));
+      child.on("close", () => ended(this.#complaint.trim().split("\n").at(-1) || "The editor ended at once."));
       createInterface(child.stdout).on("line", (line) => {
         this.#hear(line, shared, resolve).catch(() => child.kill());
       });
@@ -59,12 +60,17 @@ export class Editor {
     this.#child.stdin.write(`${JSON.stringify(message)}\n`);
   }
 
+  /** @returns {Promise<string>} Where it put any unsaved text. */
   async stop() {
-    if (!this.isRunning) return;
+    if (!this.isRunning) return "";
+    const closed = new Promise((resolve) => this.#child.once("close", resolve));
     this.#child.ref();
     this.#child.kill();
     await once(this.#child, "exit");
     this.isRunning = false;
+    // Its last words may still be in the pipe, which a child of its own could hold open.
+    await Promise.race([closed, setTimeout(200)]);
+    return (this.#complaint.match(/^Your unsaved text .*$/gm) ?? []).join("\n");
   }
 
   /** @param {string} line @param {import("./bridge.mjs").Shared} shared @param {(address: string) => void} announce */
@@ -84,7 +90,8 @@ export class Editor {
 export async function runEditor(bridge, { action, browse }, ctx) {
   const { shared } = bridge;
   if (bridge.nested) return { error: "A subagent cannot open the editor." };
-  if (action !== "open") await shared.editor?.stop();
+  const rescued = action !== "open" && (await shared.editor?.stop());
+  if (rescued) ctx.ui.notify(rescued, "warning");
   if (action === "stop") return {};
   if (!shared.editor?.isRunning) shared.editor = new Editor(bridge, ctx.cwd);
   try {
