@@ -87,15 +87,19 @@ class Draft:
     def assumed(self) -> dict[Path, bytes]:
         return {self.path: self.content} if self.is_dirty else {}
 
+    def whole_content(self) -> bytes:
+        """Of a file that is too large, only the start has been read."""
+        if len(content := self.content) > MAX_FILE_BYTES:
+            raise ForgeError(f"The text is larger than {MAX_FILE_BYTES:,} bytes, so Forge could not read it.")
+        return content
+
     def on_disk(self) -> bytes | None:
         return _readable(self.path)
 
     def save(self) -> None:
         if not self.is_dirty:
             return
-        content = self.content
-        if len(content) > MAX_FILE_BYTES:
-            raise ForgeError(f"The text is larger than {MAX_FILE_BYTES:,} bytes, so Forge could not read it.")
+        content = self.whole_content()
         storage.write(self._layout, self.path, content, self.base)
         self.base, self.saved = content, self.text
 

@@ -166,6 +166,8 @@ def delete(layout: Layout, path: Path) -> None:
 def as_json(kind: Kind, source: Source) -> str:
     # Without a version, a JSON preset is read as version 1.
     is_yaml = not source.path.lower().endswith(".json")
+    if is_yaml and source.get(("tools", "allow")) == []:
+        raise ForgeError("In JSON, `allow: []` can mean no limit. Mend it first.")
     version = {"schemaVersion": PRESET_VERSION} if kind is PRESETS and is_yaml else {}
     data = version | source.data if isinstance(source.data, dict) else source.data
     return json.dumps(data, indent=2, ensure_ascii=False) + "\n"

@@ -151,7 +151,7 @@ class FileView:
             button("Save", partial(saving.save, sheet), "main").set_enabled(draft.is_dirty)
             others |= {} if sheet.kind is POLICIES else {"Rename…": self._act(file_dialogs.rename)}
             others["Delete…"] = self._act(file_dialogs.delete)
-        others["Export"] = lambda: ui.download.content(draft.content, printable(sheet.path.name))
+        others["Export"] = lambda: ui.download.content(draft.whole_content(), printable(sheet.path.name))
         others["Export as JSON"] = lambda: ui.download.content(
             files.as_json(sheet.kind, draft.source), printable(f"{sheet.path.stem}.json")
         )

@@ -79,3 +79,15 @@ def test_a_file_that_was_deleted_elsewhere_leaves_the_list_with_its_unsaved_text
     editor.press("Discard")
     editor.confirm("Discard")
     expect(editor.row("p")).to_have_count(0)
+
+
+def test_a_tick_builds_on_the_parent_as_it_is_now(editor, pi):
+    parent, path = preset(pi, "tools: {allow: [read, bash]}\n", "base"), preset(pi, "extends: base\n")
+    editor.start("p")
+    editor.section("Tools")
+    expect(editor.page.get_by_role("button", name="Ask Pi again")).to_be_visible()
+    parent.write_text("tools: {allow: [read]}\n")
+    expect(editor.edit.get_by_role("checkbox", name="Allow bash", exact=True)).not_to_be_checked()
+    editor.edit.get_by_role("checkbox", name="Allow ls", exact=True).click()
+    editor.save()
+    assert path.read_text() == "extends: base\ntools:\n  allow: [read, ls]\n"

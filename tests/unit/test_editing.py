@@ -172,3 +172,10 @@ def test_the_bridge_starts_without_the_editor(work):
     loaded = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True).stdout.split()
     assert "forge.hosts.pi.bridge" in loaded
     assert [name for name in loaded if name.startswith(("forge.ui", "forge.editing", "nicegui", "starlette"))] == []
+
+
+def test_an_export_is_whole_and_means_the_same_or_is_refused(work):
+    with pytest.raises(ForgeError, match="can mean no limit"):
+        files.as_json(PRESETS, Source("p.yaml", "tools: {allow: [], deny: [ls]}\n"))
+    with pytest.raises(ForgeError, match="larger than"):
+        Draft(find_layout(), work.preset("#" * 2**21)).whole_content()

@@ -160,20 +160,24 @@ class _Shape(NamedTuple):
     inherited: dict[Location, Inherited]
     drawing: object
     """Differs each time, so that each request for a drawing gets one."""
+    moment: int
+
+    def is_outdated(self, sheet: Sheet) -> bool:
+        return bool(self.inherited) and self.moment != sheet.desk.moment
 
 
 def form_view(sheet: Sheet) -> None:
     sections, habits, memory = _SECTIONS[sheet.kind], sheet.habits, Memory()
+    drawn: list[_Shape] = []
 
     def question() -> Callable[[], _Shape]:
-        bench, source = sheet.bench, sheet.draft.source
+        bench, source, moment = sheet.bench, sheet.draft.source, sheet.desk.moment
 
         def work() -> _Shape:
             if not isinstance(source.data, dict):
                 raise ConfigError
-            return _Shape(
-                inherited(bench, sheet.path, source.get(("extends",))) if sheet.kind is PRESETS else {}, object()
-            )
+            parents = inherited(bench, sheet.path, source.get(("extends",))) if sheet.kind is PRESETS else {}
+            return _Shape(parents, object(), moment)
 
         return work
 
@@ -182,6 +186,11 @@ def form_view(sheet: Sheet) -> None:
             form = Form(sheet, shape.inherited, memory, owner)
             sections[tabs.value](form)
         form.mark()
+        drawn[:] = [shape]
+
+    def follow_parent() -> None:
+        if drawn and drawn[0].is_outdated(sheet):
+            sheet.replaced.send()
 
     def choose() -> None:
         habits.section = tabs.value
@@ -194,3 +203,5 @@ def form_view(sheet: Sheet) -> None:
     unreadable = "The form cannot show this text. Mend the error below in the text view."
     follower = Follower(box("pane"), question, draw, failed=lambda _: widgets.empty(unreadable))
     sheet.replaced.listen(follower.box, follower.poke)
+    # A tick copies an inherited list into the file, so that must be the parent's list as it is now.
+    sheet.changed.listen(follower.box, follow_parent)
