@@ -1,5 +1,6 @@
 """The hooks. Forge's own plugins are called first, in a fixed order, then everyone else's."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -94,6 +95,10 @@ class Hooks:
     @hookspec
     def forge_macros(self) -> Mapping[str, Macro] | None:
         """Macros by name, for `{{ extensions.NAME }}`."""
+
+    @hookspec
+    def forge_folders(self) -> Iterable[str | os.PathLike[str]] | None:
+        """Absolute paths of folders laid out like `.pi/forge`, for the scope `package`. Asked once, at the start."""
 
     @hookspec
     def forge_commands(self) -> Iterable[Command] | None:

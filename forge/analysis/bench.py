@@ -25,7 +25,7 @@ class Bench:
     """For one thread, and for one moment: each file is read once."""
 
     def __init__(self, layout: Layout, files: Files) -> None:
-        self.layout = layout
+        self.layout = layout._replace(packages=_unstarted(layout._replace(packages=())).layout.packages)
         self.files = files
         self._opened: dict[str, Forge] = {}
 
@@ -35,7 +35,7 @@ class Bench:
 
     @property
     def unstarted(self) -> Forge:
-        return _unstarted(self.layout)
+        return _unstarted(self.layout._replace(packages=()))
 
     def open(self, selector: str) -> Forge:
         """Raises if Pi would stop under this preset."""
@@ -56,7 +56,7 @@ class Bench:
         try:
             document = self.document(kind, path)
             found += review(self.unstarted.session, self.library, document)
-            if getattr(document.model, "auto_activate", False):
+            if getattr(document.model, "auto_activate", False) and document.scope != "package":
                 candidate_in(self.library, document.scope)
         except ConfigError as problem:
             found += problem.diagnostics

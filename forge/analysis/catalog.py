@@ -16,7 +16,7 @@ class Entry(NamedTuple):
     errors: int
     warnings: int
     namesakes: list[str]
-    """The files of other scopes that have its id."""
+    """The files of other scopes that its bare id could mean."""
 
     @property
     def path(self) -> Path:
@@ -28,16 +28,23 @@ class Entry(NamedTuple):
 
     @property
     def is_automatic(self) -> bool:
-        return getattr(self.document.model, "auto_activate", False)
+        return self.scope != "package" and getattr(self.document.model, "auto_activate", False)
 
 
 def _scope(bench: Bench, document: Document) -> str:
-    homes = {bench.layout.project: "project", bench.layout.user: "global"}
-    return homes.get(Path(document.path).parent, "outer") if document.scope == "file" else document.scope
+    if document.scope != "file":
+        return document.scope
+    path, layout = Path(document.path), bench.layout
+    if document.heir:
+        return "package" if any(path.is_relative_to(each.folder) for each in layout.packages) else "extended"
+    return {layout.project: "project", layout.user: "global"}.get(path.parent, "outer")
 
 
 def documents(bench: Bench) -> dict[Kind, list[Document]]:
-    return {kind: bench.library.all(kind) for kind in KINDS} | {POLICIES: bench.library.policies()}
+    policies: dict[str, Document] = {}
+    for policy in sorted(bench.library.policies(), key=lambda each: bool(each.heir)):
+        policies.setdefault(policy.path, policy)
+    return {kind: bench.library.all(kind) for kind in KINDS} | {POLICIES: list(policies.values())}
 
 
 def fingerprint(bench: Bench) -> object:
@@ -52,6 +59,7 @@ def catalog(bench: Bench) -> list[Entry]:
         for document in found:
             diagnostics = bench.diagnostics(kind, Path(document.path))
             errors = len(errors_in(diagnostics))
-            namesakes = [other.key for other in found if other.id == document.id and other.scope != document.scope]
+            rivals = (other for other in found if "package" not in (other.scope, document.scope))
+            namesakes = [other.key for other in rivals if other.id == document.id and other.scope != document.scope]
             entries.append(Entry(kind, document, _scope(bench, document), errors, len(diagnostics) - errors, namesakes))
     return entries

@@ -8,7 +8,6 @@ from forge.analysis.check import check_files, check_tool_names
 from forge.analysis.unseen import unseen_tools
 from forge.cli.output import Approve, AsJson, PresetArguments, say, say_json, say_marked
 from forge.config.diagnostics import Diagnostic, ForgeError, error, errors_in
-from forge.config.layout import find_layout
 from forge.config.library import PRESETS, Library
 from forge.engine import Forge
 from forge.hosts.installer import find_pi
@@ -31,10 +30,12 @@ def check(
     live: Annotated[bool, typer.Option("--live", help="Also hold tool names against your Pi's tools.")] = False,
     approve: Approve = False,
     as_json: AsJson = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
     """Validate presets, capabilities, profiles and policies."""
-    library = Library(find_layout())
-    found = check_files(Forge(), library, presets or ())
+    forge = Forge()
+    library = Library(forge.layout)
+    found = check_files(forge, library, presets or ())
     if live and not errors_in(found):
         own = [document.key for document in library.all(PRESETS, ("project", "global"))]
         for selector in presets or own or ["none"]:
@@ -44,10 +45,11 @@ def check(
                 found.append(error(None, str(problem)))
     found = list(dict.fromkeys(found))
     errors = len(errors_in(found))
+    failed = bool(found if strict else errors)
     if as_json:
-        say_json({"ok": not errors, "diagnostics": [_as_json(diagnostic) for diagnostic in found]})
+        say_json({"ok": not failed, "diagnostics": [_as_json(diagnostic) for diagnostic in found]})
     else:
         for diagnostic in found:
             say_marked(diagnostic.level, str(diagnostic))
         say(f"Errors: {errors}. Warnings: {len(found) - errors}." if found else "No problems found.")
-    raise typer.Exit(1 if errors else 0)
+    raise typer.Exit(1 if failed else 0)

@@ -1,14 +1,17 @@
 """forge list"""
 
-from forge.cli.output import AsJson, say_json, say_table
-from forge.config.layout import find_layout
+from forge.cli.output import AsJson, complain, say_json, say_table
 from forge.config.library import CAPABILITIES, PRESETS, PROFILES, Library
+from forge.engine import Forge
 from forge.session.review import listing
 
 
 def list_files(as_json: AsJson = False) -> None:
     """List the presets, capabilities and profiles that apply here."""
-    library = Library(find_layout())
+    forge = Forge()
+    if forge.plugin_failure:
+        complain(f"forge: {forge.plugin_failure}")
+    library = Library(forge.layout)
     kinds = {"presets": PRESETS, "capabilities": CAPABILITIES, "profiles": PROFILES}
     if as_json:
         say_json({name: listing(library, kind) for name, kind in kinds.items()})

@@ -9,13 +9,16 @@ from xml.etree import ElementTree
 import typer
 
 from forge.analysis.cases import decide, name_of
+from forge.analysis.policy_tests import extended_policies
 from forge.cli.output import Approve, AsJson, PresetArguments, say, say_json, say_marked
 from forge.config.diagnostics import printable
 from forge.config.layout import find_layout
 from forge.config.library import PRESETS, Library
+from forge.config.models import Case
 from forge.engine import Forge
 from forge.hosts.installer import Pi, install_pi
 from forge.hosts.matrix import exact_version
+from forge.session.selection import NONE, chosen
 from forge.testing.rehearsal import rehearsal
 
 
@@ -32,17 +35,24 @@ class Result(NamedTuple):
         return self.verdict == self.expect
 
 
+def _result(selector: str, case: Case, verdict: str, reason: str) -> Result:
+    """A policy has no id, so its tests go by its path."""
+    suite = case.origin.path if selector == NONE and case.origin else selector
+    return Result(suite, name_of(case), str(case.origin), case.expect, verdict, reason)
+
+
+def _judged(forge: Forge, case: Case) -> tuple[str, str]:
+    decision = decide(forge, case).decision
+    return decision.verdict, decision.reason
+
+
 def _results(selector: str, pi: Pi | None, approve: bool) -> Iterator[Result]:
     forge = Forge.open(selector)
-    cases = forge.preset.model.tests if forge.preset else ()
-    with rehearsal(pi, selector, approve=approve) if pi and cases else nullcontext() as live:
-        for number, case in enumerate(cases):
-            if live:
-                verdict, reason = live.decide(number, case)
-            else:
-                decision = decide(forge, case).decision
-                verdict, reason = decision.verdict, decision.reason
-            yield Result(selector, name_of(case), str(case.origin), case.expect, verdict, reason)
+    with rehearsal(pi, selector, approve=approve) if pi and forge.tests else nullcontext() as live:
+        for number, case in enumerate(forge.tests):
+            yield _result(selector, case, *(live.decide(number, case) if live else _judged(forge, case)))
+    for policy, alone in () if forge.preset else extended_policies(forge):
+        yield from (_result(selector, case, *_judged(alone, case)) for case in policy.model.tests)
 
 
 def _write_junit(path: Path, results: list[Result]) -> None:
@@ -71,8 +81,9 @@ def test(
     approve: Approve = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run the presets' tests. No tool is executed."""
+    """Run the presets' tests, and the policies'. No tool is executed."""
     selectors = presets or [found.key for found in Library(find_layout()).all(PRESETS, ("project", "global"))]
+    selectors = [*(selector for selector in selectors if chosen(selector).preset != NONE), NONE]
     pi = None if host is None else install_pi(exact_version(host))
     results = [result for selector in selectors for result in _results(selector, pi, approve)]
     failed = [result for result in results if not result.passed]
@@ -85,5 +96,6 @@ def test(
         for result in failed:
             say_marked("FAIL", f"{result.at}: {result.name}")
             say(f"      expected {result.expect}, got {result.verdict}: {result.reason}")
-        say(f"{len(results) - len(failed)} passed, {len(failed)} failed" if results else "No preset has tests.")
+        tally = f"{len(results) - len(failed)} passed, {len(failed)} failed"
+        say(tally if results else "No preset has tests. Nor has a policy.")
     raise typer.Exit(1 if failed or not results else 0)

@@ -4,7 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 
 from forge.config.diagnostics import Diagnostic, error, warning
-from forge.config.models import ID_PATTERN, Binding, Capability, Item, Preset, RegexRule, Resource, Rule, ToolChanges
+from forge.config.models import (
+    ID_PATTERN,
+    Binding,
+    Capability,
+    Case,
+    Item,
+    Preset,
+    RegexRule,
+    Resource,
+    Rule,
+    ToolChanges,
+)
 from forge.config.node import origin_of
 from forge.config.rule_checks import check_rule
 
@@ -95,6 +106,12 @@ def _check_hosts(preset: Preset) -> Iterator[Diagnostic]:
             yield error(preset.at("hosts"), f"'{alternative}' is not a version range such as \">=1.0,<1.11\".")
 
 
+def check_tests(cases: Iterable[Case]) -> Iterator[Diagnostic]:
+    for case in cases:
+        if case.expect is None:
+            yield error(case.origin, "a test needs expect: allow, ask or deny.")
+
+
 def check_preset(preset: Preset) -> Iterator[Diagnostic]:
     tools = preset.tools
     if tools.allow == ():
@@ -112,8 +129,6 @@ def check_preset(preset: Preset) -> Iterator[Diagnostic]:
         yield from _check_regex(regex)
     for rule in preset.rules:
         yield from check_rule(rule)
-    for case in preset.tests:
-        if case.expect is None:
-            yield error(case.origin, "a test needs expect: allow, ask or deny.")
+    yield from check_tests(preset.tests)
     if preset.hosts is not None:
         yield from _check_hosts(preset)

@@ -12,6 +12,8 @@ class Document(NamedTuple):
     """None if the file has errors."""
     diagnostics: tuple[Diagnostic, ...]
     scope: str = ""
+    heir: str | None = None
+    """For an extended policy, the one that brings it into force."""
 
     @property
     def key(self) -> str:

@@ -4,7 +4,7 @@ import copy
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from forge.config.models import Item, Preset
+from forge.config.models import Item, Preset, Rule
 from forge.config.node import Node
 
 N = TypeVar("N", bound=Node)
@@ -64,3 +64,11 @@ def flatten(chain: list[Preset]) -> Preset:
     if "mode" not in merged.written and "items" in merged.written:
         merged.mode = "replace"
     return merged
+
+
+def taken_over(rules: tuple[Rule, ...], heir: str) -> tuple[Rule, ...]:
+    """An inherited rule's relative paths count from the project of the file that inherits it."""
+    copies = tuple(map(copy.copy, rules))
+    for rule in copies:
+        rule.heir = heir
+    return copies

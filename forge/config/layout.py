@@ -12,6 +12,18 @@ from forge.config.worktrees import git_folder, linked_to, main_checkout
 FORGE_FOLDER = ".pi/forge"
 
 
+class Package(NamedTuple):
+    """A folder that a plugin ships, laid out like `.pi/forge`."""
+
+    folder: Path
+    owner: str
+    """The distribution, or the name of a plugin that a program passed."""
+    names: tuple[str, ...]
+    """What a policy's `package:NAME` may call it."""
+    code: str | None = None
+    """The file whose hook names the folder."""
+
+
 class Layout(NamedTuple):
     cwd: Path
     root: Path
@@ -33,6 +45,8 @@ class Layout(NamedTuple):
     """For each linked worktree around this repository, its main checkout and itself."""
     inner: Path | None = None
     """A root nearer to the working folder, from which relative paths restrict as well."""
+    packages: tuple[Package, ...] = ()
+    """Only a `Forge` knows its plugins, so only its layout has these."""
 
     @property
     def source(self) -> Path:

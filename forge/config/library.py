@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +10,14 @@ from forge.config.bundled import DATA
 from forge.config.cache import cached
 from forge.config.diagnostics import ConfigError, Origin, error, suggestion
 from forge.config.document import Document
-from forge.config.layout import FORGE_FOLDER, Layout
+from forge.config.layout import FORGE_FOLDER, Layout, Package
+from forge.config.lineage import lineage
 from forge.config.models import Capability, Policy, Preset, Profile
 from forge.config.node import Node
 from forge.config.snapshot import SUFFIXES, Snapshot
 
 # From the innermost outward. A reference may look outward, never inward.
-SCOPES = ("project", "global", "builtin")
+SCOPES = ("project", "global", "package", "builtin")
 LEGACY_PRESETS = ".pi/prompt-stacks"
 
 
@@ -51,6 +53,11 @@ def _with_duplicates_refused(documents: list[Document]) -> list[Document]:
     return [refused(document) if counts[document.id] > 1 else document for document in documents]
 
 
+def _for_bare_ids(scopes: tuple[str, ...]) -> tuple[str, ...]:
+    """Installing a package must not change what a name means."""
+    return tuple(scope for scope in scopes if scope != "package")
+
+
 class Library:
     def __init__(self, layout: Layout, snapshot: Snapshot | None = None) -> None:
         self.layout = layout
@@ -59,7 +66,7 @@ class Library:
         self._documents: dict[tuple[type[Node], Path], Document] = {}
 
     def all(self, kind: Kind, scopes: tuple[str, ...] = SCOPES) -> list[Document]:
-        return [document for scope in scopes for document in self._in(kind, scope, self._homes[scope])]
+        return [document for scope in scopes for document in self._in_scope(kind, scope)]
 
     def around(self, kind: Kind, place: Path) -> list[Document]:
         """The files of one of the layout's places. Outside the project's own, only a path names them."""
@@ -68,14 +75,20 @@ class Library:
         return self._in(kind, "project" if place == self.layout.source else "file", place / FORGE_FOLDER)
 
     def policies(self) -> list[Document]:
+        """Those that hold here, each followed by the ones that it extends."""
         found: dict[object, Document] = {}
         for folder in self.layout.policy_folders():
-            for path in filter(is_policy, self.snapshot.files_in(folder)):
-                policy = self.policy_at(path)
+            for path in self.policy_files(folder):
+                policy, *ancestors = lineage(self, self.policy_at(path))
                 # A tracked policy is in every checkout, and should be heard once.
                 meaning = policy.model and (self.layout.here(folder), self.snapshot.text(policy.path))
                 found.setdefault(meaning or path, policy)
+                for ancestor in ancestors:
+                    found.setdefault((self.layout.here(folder), Path(ancestor.path)), ancestor)
         return list(found.values())
+
+    def policy_files(self, folder: Path) -> list[Path]:
+        return list(filter(is_policy, self.snapshot.files_in(folder)))
 
     def policy_at(self, path: Path) -> Document:
         return self._read(Policy, path)._replace(scope="file")
@@ -103,14 +116,17 @@ class Library:
             return self._at(kind, Path(source.path).parent / os.path.expanduser(reference))
         outward = SCOPES[SCOPES.index(source.scope) :] if source.scope in SCOPES else SCOPES
         scopes, identity = self._scopes_named(reference, outward, origin)
+        nearest: list[Document] = []
         # A file outside every scope brings the folders beside it along as its project.
         if source.scope == "file" and "project" in scopes:
-            for document in self._beside(kind, Path(source.path)):
-                if document.id == identity:
-                    return document
+            nearest = self._beside(kind, Path(source.path))
+        elif source.scope == "package" and ":" not in reference:
+            nearest = self._shipped_with(kind, Path(source.path))
+        if found := next((document for document in nearest if document.id == identity), None):
+            return found
         if len(scopes) > 1 and source.scope == "file" and not self._is_projects(Path(source.path)):
             # Otherwise a cloned repository could stand in for the parent of a file that is not its own.
-            scopes = SCOPES[1:]
+            scopes = _for_bare_ids(SCOPES[1:])
         for scope in scopes:
             if found := self._find(kind, scope, identity):
                 return found
@@ -132,11 +148,12 @@ class Library:
         scope = "global" if scope == "user" else scope
         if scope and scope not in reachable:
             raise ConfigError(error(origin, f"'{scope}:' cannot be named here. {suggestion(scope, reachable)}"))
-        return (scope,) if scope else reachable, identity
+        return (scope,) if scope else _for_bare_ids(reachable), identity
 
     def _unknown(self, kind: Kind, selector: str, scopes: tuple[str, ...], origin: Origin | None) -> ConfigError:
-        known = [document.key if ":" in selector else document.id for document in self.all(kind, scopes)]
-        return ConfigError(error(origin, f"there is no {kind.noun} '{selector}'. {suggestion(selector, known)}"))
+        known = [each.key if ":" in selector or each.scope == "package" else each.id for each in self.all(kind, scopes)]
+        meant = f"package:{selector}" if f"package:{selector}" in known else selector
+        return ConfigError(error(origin, f"there is no {kind.noun} '{selector}'. {suggestion(meant, known)}"))
 
     def _paths(self, kind: Kind, scope: str, home: Path | None) -> list[Path]:
         if home is None:
@@ -152,6 +169,20 @@ class Library:
         paths = self._paths(kind, scope, home)
         return _with_duplicates_refused([self._read(kind.model, path)._replace(scope=scope) for path in paths])
 
+    def _in_scope(self, kind: Kind, scope: str) -> list[Document]:
+        if scope == "package":
+            return self._shipped(kind, self.layout.packages)
+        return self._in(kind, scope, self._homes[scope])
+
+    def _shipped(self, kind: Kind, packages: Iterable[Package]) -> list[Document]:
+        folders = dict.fromkeys(package.folder for package in packages)
+        paths = (path for folder in folders for path in self._paths(kind, "package", folder))
+        return _with_duplicates_refused([self._read(kind.model, path)._replace(scope="package") for path in paths])
+
+    def _shipped_with(self, kind: Kind, path: Path) -> list[Document]:
+        owners = {package.owner for package in self.layout.packages if package.folder == path.parent.parent}
+        return self._shipped(kind, (package for package in self.layout.packages if package.owner in owners))
+
     def _find(self, kind: Kind, scope: str, identity: str) -> Document | None:
         if scope == "builtin":
             # A built-in's id is its stem, so the others need not be read.
@@ -165,6 +196,11 @@ class Library:
             for known in self._paths(kind, scope, home):
                 if known.name == path.name and known.resolve() == path.resolve():
                     return next(found for found in self._in(kind, scope, home) if found.path == str(known))
+        if any(package.folder == path.parent.parent for package in self.layout.packages):
+            # Where two packages share an id, only the path tells their files apart.
+            shipped = (found for found in self._in_scope(kind, "package") if found.path == str(path))
+            if (found := next(shipped, None)) and (found.model or not self._read(kind.model, path).model):
+                return found
         return self._read(kind.model, path)._replace(scope="file")
 
     def _read(self, model: type[Node], path: Path) -> Document:

@@ -255,8 +255,10 @@ class PolicyTools(Node):
 
 class Policy(Node):
     schema_version: Literal[1] = key("The file format.", default=1)
+    extends: str | None = key("A policy that holds too: a path from here, or package:NAME.", default=None, min_length=1)
     tools: PolicyTools = key("Standing limits on tools.", factory=PolicyTools)
     rules: tuple[Rule, ...] = key("Standing deny and ask rules.", default=())
     wrappers: Names = key("Programs that must not hide a command from deny and ask rules.", default=())
     tool_arguments: ToolArguments = key("By tool pattern, what other tools' arguments are.", factory=dict)
     sandbox: Sandbox = key("A mode that holds under every preset. Each list is a ceiling.", factory=Sandbox)
+    tests: tuple[Case, ...] = key("Calls with their expected verdicts under no preset, for forge test.", default=())

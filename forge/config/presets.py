@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from forge.config.diagnostics import ConfigError, Diagnostic, error, errors_in
 from forge.config.document import Document
-from forge.config.inheritance import flatten
+from forge.config.inheritance import flatten, taken_over
 from forge.config.library import CAPABILITIES, PRESETS, Library
-from forge.config.models import Binding, Capability, Preset, Rule, ToolChanges
+from forge.config.models import Binding, Capability, Preset, ToolChanges
 from forge.config.names import permitted
 from forge.config.node import origin_of
 
@@ -88,19 +88,12 @@ def _contradictions(merged: Preset, own: Preset) -> Iterator[Diagnostic]:
         yield error(compaction.at("threshold_tokens"), message)
 
 
-def _taken_over(rule: Rule, heir: Document) -> Rule:
-    """An inherited rule's relative paths count from the project of the preset that inherits it."""
-    rule = copy.copy(rule)
-    rule.heir = heir.path
-    return rule
-
-
 def load_preset(library: Library, document: Document) -> LoadedPreset:
     chain = _ancestry(library, document)
     merged = flatten([link.model for link in chain])
     if problems := errors_in(_contradictions(merged, document.model)):
         raise ConfigError(*problems)
-    merged.rules = tuple(_taken_over(rule, document) for rule in merged.rules)
+    merged.rules = taken_over(merged.rules, document.path)
     writers = {binding: link for link in chain for binding in link.model.capabilities}
     offers = {binding.id: _offer(library, binding, writers[binding]) for binding in merged.capabilities}
     documents = (*chain, *(offer.source for offer in offers.values()))

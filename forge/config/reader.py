@@ -53,6 +53,7 @@ def _finish(node: Node, validator: Validator) -> Iterator[Diagnostic]:
         yield from checks.check_capability(node)
     elif isinstance(node, Policy):
         yield from checks.check_tool_patterns(node.tools.deny)
+        yield from checks.check_tests(node.tests)
         for rule in node.rules:
             yield from check_rule(rule)
             if rule.verdict == "allow":

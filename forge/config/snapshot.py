@@ -82,6 +82,10 @@ class Snapshot:
             for name in self._folders.pop(str(folder), ()):
                 self._files.pop(str(folder / name), None)
 
+    def update(self, newer: "Snapshot") -> None:
+        self._folders |= newer._folders
+        self._files |= newer._files
+
     def is_outdated(self, path: str) -> bool:
         return path in self._files and self._files[path] != _read(path)
 
@@ -90,10 +94,16 @@ class Snapshot:
             self._folders[str(folder)] = _list(folder)
         return [folder / name for name in self._folders[str(folder)]]
 
-    def text(self, path: str) -> str:
+    def _file(self, path: str) -> dict[str, Any]:
         if path not in self._files:
             self._files[path] = _read(path)
-        found = self._files[path]
+        return self._files[path]
+
+    def has(self, path: str) -> bool:
+        return self._file(path) != _MISSING
+
+    def text(self, path: str) -> str:
+        found = self._file(path)
         if "problem" in found:
             raise ConfigError(error(Origin(path, found["line"]), f"{found['problem']}."))
         return str(found["text"])

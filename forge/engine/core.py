@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import pluggy
 
 from forge.config.diagnostics import ForgeError
+from forge.config.document import Document
 from forge.config.layout import Layout, find_layout
 from forge.config.library import Library
-from forge.config.models import ToolChanges
+from forge.config.models import Case, ToolChanges
 from forge.config.presets import LoadedPreset
 from forge.engine import commands, judging, loading, publish
 from forge.hookspecs import Hooks
@@ -56,8 +57,10 @@ class Forge:
         self._sandboxing = Sandboxing()
         self._status = Status()
         host = host or Host()
-        process = Process(self._register(plugins, audit), removed, host.has("context_with_system"), library)
-        self.session = Session(find_layout(cwd, root, cache), host, self._manager.hook, disk or Disk(), process)
+        loaded = self._register(plugins, audit)
+        process = Process(loaded.failure, removed, host.has("context_with_system"), library)
+        layout = find_layout(cwd, root, cache)._replace(packages=loaded.packages)
+        self.session = Session(layout, host, self._manager.hook, disk or Disk(), process)
 
     @classmethod
     def open(cls, preset: str | None = None, cwd: str | os.PathLike[str] = ".", **options: Any) -> Self:
@@ -67,12 +70,12 @@ class Forge:
         forge.require_ready()
         return forge
 
-    def _register(self, plugins: Iterable[object], audit: bool) -> str | None:
-        failure = loading.load_plugins(self._manager, plugins)
+    def _register(self, plugins: Iterable[object], audit: bool) -> loading.Loaded:
+        loaded = loading.load_plugins(self._manager, plugins)
         # pluggy calls the last registered first.
         for plugin in reversed(built_in_plugins(self._sandboxing, self._status, audited=audit)):
             self._manager.register(plugin)
-        return failure
+        return loaded
 
     @property
     def problem(self) -> str | None:
@@ -80,8 +83,22 @@ class Forge:
         return self.session.problem
 
     @property
+    def plugin_failure(self) -> str | None:
+        return self.session.process.plugin_failure
+
+    @property
     def preset(self) -> LoadedPreset | None:
         return self.session.preset
+
+    @property
+    def policies(self) -> list[Document]:
+        return self.session.setup.library.policies()
+
+    @property
+    def tests(self) -> list[Case]:
+        """The preset's. Under none, those of the policies that hold by themselves."""
+        files = [self.preset.model] if self.preset else [each.model for each in self.policies if not each.heir]
+        return [case for file in files for case in file.tests]
 
     @property
     def rulebook(self) -> Rulebook:

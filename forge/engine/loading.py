@@ -2,12 +2,20 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pluggy
+
+from forge.config.layout import Package
+
+
+class Loaded(NamedTuple):
+    failure: str | None = None
+    """Why nothing may run, if a plugin failed."""
+    packages: tuple[Package, ...] = ()
 
 
 def _may_hold_one(folder: str) -> bool:
@@ -29,16 +37,32 @@ def _installed() -> Iterable[Any]:
     return entry_points(group="forge")
 
 
-def load_plugins(manager: pluggy.PluginManager, plugins: Iterable[object]) -> str | None:
-    """Why nothing may run, if one of them failed."""
+def _packages(hook: pluggy.HookImpl, entries: Sequence[Any]) -> Iterator[Package]:
+    """Each plugin is asked by itself, since a folder goes by its plugin's names."""
+    distributions = [entry.dist.name for entry in entries if entry.dist and entry.dist.name]
+    names = tuple(dict.fromkeys([*distributions, *(entry.name for entry in entries)])) or (hook.plugin_name,)
+    answer: Any = hook.function()
+    code = getattr(sys.modules.get(hook.function.__module__), "__file__", None)
+    for given in [answer] if isinstance(answer, str | os.PathLike) else answer or ():
+        # A relative path would count from the project, and so be the project's to fill.
+        if not (os.path.isabs(given) and os.path.isdir(given)):
+            raise NotADirectoryError(f"forge_folders of {names[0]} gave {given}, which is no folder's absolute path")
+        yield Package(Path(given).resolve(), names[0], names, code)
+
+
+def load_plugins(manager: pluggy.PluginManager, plugins: Iterable[object]) -> Loaded:
     try:
         for plugin in plugins:
             manager.register(plugin)
+        installed = [(entry, entry.load()) for entry in _installed()]
         # pluggy's own loader passes over a plugin whose name another has taken.
-        for entry in _installed():
-            if not manager.is_registered(plugin := entry.load()):
+        for entry, plugin in installed:
+            if not manager.is_registered(plugin):
                 manager.register(plugin, f"{entry.name} ({entry.value})")
         manager.check_pending()
+        packages: list[Package] = []
+        for hook in manager.hook.forge_folders.get_hookimpls():
+            packages += _packages(hook, [entry for entry, plugin in installed if plugin is hook.plugin])
     except (Exception, SystemExit) as problem:
-        return f"A Forge plugin failed to load: {problem!r}. Mend or uninstall it, then restart Pi."
-    return None
+        return Loaded(f"A Forge plugin failed to load: {problem!r}. Mend or uninstall it, then restart Pi.")
+    return Loaded(None, tuple(packages))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from forge.config.bundled import DATA, PACKAGE
 from forge.config.layout import FORGE_FOLDER, Layout, programs_folder
+from forge.config.library import KINDS, is_policy
 from forge.policy.disk import Disk
 from forge.policy.paths import Target, descend, inside
 
@@ -27,12 +28,24 @@ def _environment() -> list[str]:
     return [*installed, *borrowed, sys.executable, os.path.dirname(os.__file__)]
 
 
+def _shipped(layout: Layout) -> Iterator[Path]:
+    for package in layout.packages:
+        if layout.root.is_relative_to(package.folder):
+            # A repository that is itself the folder must still be open to work.
+            yield from (package.folder / name for kind in KINDS for name in kind.folders)
+            yield from filter(is_policy, package.folder.glob("*.*"))
+        else:
+            yield package.folder
+        if package.code:
+            yield Path(package.code)
+
+
 class Protection:
     def __init__(self, layout: Layout, files: Iterable[str], disk: Disk) -> None:
         self._disk = disk
         self._layout = layout
         folders = [layout.root / ".pi", layout.cwd / ".pi", layout.user, layout.agent, PACKAGE, DATA / "presets"]
-        self._named = [*map(str, (*folders, DATA / "capabilities", DATA / "compat")), *files]
+        self._named = [*map(str, (*folders, DATA / "capabilities", DATA / "compat", *_shipped(layout))), *files]
 
     def _around(self) -> Iterator[Path]:
         """What a later start would read, or find its files by, whether or not it is there yet."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from forge.config.diagnostics import ForgeError
@@ -61,6 +62,16 @@ def _warn_of_edits(session: Session) -> None:
             session.warn_once(f"Forge still uses the old text of {document.path}. Type /preset reload for the new one.")
 
 
+def _reread_policies(session: Session, snapshot: Snapshot) -> None:
+    """Only the policies as they are now can say which files they extend."""
+    snapshot.forget(session.layout.policy_folders())
+    fresh = Library(session.layout)
+    # Activation meets the same problem, and halts.
+    with suppress(ForgeError):
+        fresh.policies()
+    snapshot.update(fresh.snapshot)
+
+
 def _carried(session: Session, remembered: Mapping[str, Any], reason: str) -> tuple[Choice, Snapshot | None]:
     choice = Choice(*remembered["choice"])
     if remembered["root"] != str(session.layout.root):
@@ -69,7 +80,7 @@ def _carried(session: Session, remembered: Mapping[str, Any], reason: str) -> tu
         return choice, None
     snapshot = Snapshot(remembered["files"])
     if reason in _DELIBERATE:
-        snapshot.forget(session.layout.policy_folders())
+        _reread_policies(session, snapshot)
     return choice, snapshot
 
 

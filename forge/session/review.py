@@ -7,6 +7,7 @@ from forge.config.automatic import candidate_in, candidates_around, profile_pres
 from forge.config.diagnostics import ConfigError, Diagnostic, Origin, closest, errors_in, warning
 from forge.config.document import Document
 from forge.config.library import KINDS, PRESETS, Kind, Library
+from forge.config.lineage import lineage
 from forge.config.models import Policy, Preset, Profile
 from forge.config.names import MCP_PREFIX, grants
 from forge.config.node import origin_of
@@ -64,6 +65,7 @@ def review(session: Session, library: Library, document: Document) -> list[Diagn
             found += lint_rules(Rulebook.of(preset, [], session.layout, session.disk))
             found += [*_tool_findings(preset), *misspelt_tools(preset.model)]
         elif isinstance(document.model, Policy):
+            found += errors_in(each for link in lineage(library, document) for each in link.diagnostics)
             found += lint_rules(Rulebook.of(None, [document], session.layout, session.disk))
             found += misspelt_tools(document.model)
         elif isinstance(document.model, Profile) and (named := profile_preset(library, document)):
@@ -132,8 +134,8 @@ def listing_text(library: Library, kind: Kind, marked: str | None = None) -> str
 def selectors(library: Library, kind: Kind) -> list[str]:
     """Bare ids where they are unambiguous."""
     documents = library.all(kind)
-    ids = [document.id for document in documents]
-    return [document.id if ids.count(document.id) == 1 else document.key for document in documents]
+    ids = [document.id for document in documents if document.scope != "package"]
+    return [each.id if each.scope != "package" and ids.count(each.id) == 1 else each.key for each in documents]
 
 
 def report_text(diagnostics: list[Diagnostic]) -> str:

@@ -18,7 +18,14 @@ from forge.ui.widgets import dialog, field, text
 
 Opener = Callable[[Path | None], object]
 
-SCOPE_NAMES = {"project": "project", "global": "yours", "builtin": "built-in", "outer": "outer"}
+SCOPE_NAMES = {
+    "project": "project",
+    "global": "yours",
+    "builtin": "built-in",
+    "outer": "outer",
+    "package": "package",
+    "extended": "extended",
+}
 
 _KINDS = {kind.noun: kind for kind in TEMPLATES}
 

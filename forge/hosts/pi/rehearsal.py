@@ -37,13 +37,13 @@ class RehearsalBridge(Bridge):
         return self._tool_call(frame)
 
     def _command(self, frame: frames.Command) -> Flow[None]:
-        """`/forge rehearse N` enables the capabilities of the preset's test of that number.
+        """`/forge rehearse N` enables the capabilities of the test of that number.
 
         `/forge inspect` reports what a preview cannot read from the request.
         """
         word, _, number = frame["text"].partition(" ")
-        if word == "rehearse" and self.forge.preset:
-            case = self.forge.preset.model.tests[int(number)]
+        if word == "rehearse":
+            case = self.forge.tests[int(number)]
             self.forge.assume_capabilities(case.capabilities)
             self.forge.assume_sandbox(case.sandbox)
             self.forge.notify("Ready.")
