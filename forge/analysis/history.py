@@ -1,5 +1,6 @@
 """Choosing records of the audit log."""
 
+import json
 from collections import deque
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from forge.config.layout import Layout
 from forge.config.names import matches
 from forge.records.audit import AuditLog
-from forge.records.calls import LEFT_OUT
+from forge.records.calls import LEFT_OUT, MAX_TEXT
 from forge.records.lines import Record
 from forge.records.redaction import REDACTED
 
@@ -21,16 +22,25 @@ def was_asked(record: Record) -> bool:
     return "answer" in record or str(record.get("reason")).startswith(_UNANSWERED)
 
 
+def _arguments(record: Record) -> dict[str, Any]:
+    found = record.get("arguments")
+    return found if isinstance(found, dict) else {}
+
+
 def subject_of(record: Record) -> str:
+    if arguments := _arguments(record):
+        return json.dumps(arguments, ensure_ascii=False)
     return str(record.get("command") or record.get("path") or "")
 
 
 def input_in(record: Record) -> dict[str, Any]:
-    return {name: record[name] for name in ("command", "path") if isinstance(record.get(name), str)}
+    named = {name: record[name] for name in ("command", "path") if isinstance(record.get(name), str)}
+    return _arguments(record) | named
 
 
 def is_abridged(record: Record) -> bool:
-    return any(mark in subject_of(record) for mark in (REDACTED, LEFT_OUT))
+    subject = subject_of(record)
+    return len(subject) >= MAX_TEXT or any(mark in subject for mark in (REDACTED, LEFT_OUT))
 
 
 class Filter(NamedTuple):

@@ -55,7 +55,7 @@ def _steps(case: Case, layout: Layout) -> list[Step]:
     return [step for step in steps if step.needs_allow and step.written and step.written[0].exact]
 
 
-def _entry(step: Step, layout: Layout) -> dict[str, Any] | None:
+def allow_entry(step: Step, layout: Layout) -> dict[str, Any] | None:
     """As narrow as a lasting approval of it would be."""
     approval = wanted_for(Cause(causes.OTHER_COMMAND, "ask", "", step=step), str(layout.root), confined=False)
     return approval and {"commands": [approval.entry], **({"exact": True} if approval.exact else {})}
@@ -76,7 +76,7 @@ def _excepting(source: Source, preset: LoadedPreset, rule: Rule, entry: str) -> 
     return source.append(("rules",), replacement) if rule.id else source
 
 
-def _exception(cause: Cause, rule: Rule, case: Case, bench: Bench, selector: str) -> str | None:
+def exception_for(cause: Cause, rule: Rule, case: Case, bench: Bench, selector: str) -> str | None:
     if cause.ground is causes.PATH:
         return _pattern(cause.real_path, bench.layout) if cause.real_path else _path_in(case, bench.layout)
     if cause.ground is causes.HOST:
@@ -104,10 +104,10 @@ def _lifting(source: Source, cause: Cause, case: Case, bench: Bench) -> Source:
     if cause.ground is causes.MORE_HOSTS and cause.subject not in preset.model.sandbox.network:
         return source.put(("sandbox", "network"), [*as_data(preset.model.sandbox.network), cause.subject])
     if cause.step:
-        entry = _entry(cause.step, bench.layout)
+        entry = allow_entry(cause.step, bench.layout)
         return _with_rule(source, {"verdict": "allow", **entry}) if entry else source
     rule = next((each for each in preset.model.rules if each.origin == cause.rule), None)
-    exception = rule and _exception(cause, rule, case, bench, source.path)
+    exception = rule and exception_for(cause, rule, case, bench, source.path)
     return _excepting(source, preset, rule, exception) if rule and exception else source
 
 
@@ -117,7 +117,7 @@ def _restriction(case: Case, bench: Bench, selector: str) -> dict[str, Any]:
         return {"paths": [path], **({"access": "write"} if case.tool in ("write", "edit") else {})}
     steps = _steps(case, bench.layout)
     raised = {text for text, part in decide(bench.open(selector), case).decision.parts if part.verdict != "allow"}
-    entries = (_entry(step, bench.layout) for step in [each for each in steps if each.shown in raised] or steps)
+    entries = (allow_entry(step, bench.layout) for step in [each for each in steps if each.shown in raised] or steps)
     commands = list(dict.fromkeys(entry["commands"][0] for entry in entries if entry))
     if commands or "command" not in case.input:
         return {"commands": commands} if commands else {"tools": [case.tool]}

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from forge.config.names import MCP_PREFIX
 from forge.hookspecs import hookimpl
+from forge.policy.causes import MORE_HOSTS
 from forge.policy.decision import Decision, ToolCall
-from forge.policy.toolset import ESCALATION_TOOL, SHELL_TOOLS
+from forge.policy.toolset import ESCALATION_TOOL, PI_TOOLS, SHELL_TOOLS
 from forge.records.audit import AuditLog
 from forge.records.calls import kept_of
 from forge.records.redaction import redact_all
@@ -14,6 +16,9 @@ from forge.session.state import Session
 
 if TYPE_CHECKING:
     from forge.sandbox.refusals import Refusal
+
+_MCP_ADAPTER = "pi-mcp-adapter"
+_MCP_PROXY = "mcp"
 
 
 def _write(session: Session, event: str, fields: Mapping[str, Any]) -> None:
@@ -36,6 +41,28 @@ def _write(session: Session, event: str, fields: Mapping[str, Any]) -> None:
         session.derive("audit failure", (), lambda: session.notify(message, "warning"))
 
 
+def _is_mcp(session: Session, call: ToolCall) -> bool:
+    if call.tool in PI_TOOLS:
+        return False
+    # The adapter's direct tools have no prefix, so only their source tells.
+    source = known.source if (known := session.host.tools.get(call.tool)) else None
+    return call.tool == _MCP_PROXY or call.tool.startswith(MCP_PREFIX) or _MCP_ADAPTER in (source or "")
+
+
+def _details(session: Session, call: ToolCall, decision: Decision) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if _is_mcp(session, call):
+        from forge.records.arguments import kept_arguments
+
+        fields["arguments"] = kept_arguments(call.input)
+    if decision.causes:
+        cited = dict.fromkeys((cause.kind, cause.cited) for cause in decision.causes)
+        fields["causes"] = [{"kind": kind, "rule": rule} for kind, rule in cited]
+    if hosts := [cause.subject for cause in decision.causes if cause.ground is MORE_HOSTS]:
+        fields["hosts"] = hosts
+    return fields
+
+
 @hookimpl
 def tool_decided(session: Session, call: ToolCall, decision: Decision) -> None:
     # With nothing in force there was nothing to decide.
@@ -47,7 +74,11 @@ def tool_decided(session: Session, call: ToolCall, decision: Decision) -> None:
         where = {"confined": decision.confined} if call.tool in (*SHELL_TOOLS, ESCALATION_TOOL) else {}
         sent = {**call.input, **call.original}
         other = {"original": kept_of(ToolCall(call.tool, sent), Decision("allow"))} if sent != call.input else {}
-        _write(session, "decision", fields | why | where | kept_of(call, decision) | other)
+        _write(
+            session,
+            "decision",
+            fields | why | where | kept_of(call, decision) | other | _details(session, call, decision),
+        )
 
 
 @hookimpl

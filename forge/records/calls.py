@@ -9,15 +9,15 @@ from forge.records.redaction import redact
 
 LEFT_OUT = "[left out]"
 
-_MAX_TEXT = 8000
+MAX_TEXT = 8000
 # Text is redacted before it is shortened, because half a credential is not recognised.
-_MAX_READ = 128 * 1024
+MAX_READ = 128 * 1024
 _MAX_QUOTED = 1000
 _MAX_PARTS = 50
 _WORD = re.compile(r"(?:[^\s\\]|\\(?!n))+")
 
 
-def _without_heredocs(line: str) -> tuple[str, bool]:
+def without_heredocs(line: str) -> tuple[str, bool]:
     if "<<" not in line:
         return line, True
     from forge.policy.shell.bodies import without_bodies
@@ -47,13 +47,13 @@ def kept_of(call: ToolCall, decision: Decision) -> dict[str, Any]:
     """The `reason`, and whichever of `command`, `path` and `parts` apply."""
     fields: dict[str, Any] = {"reason": decision.reason}
     if isinstance(path := call.input.get("path"), str):
-        fields["path"] = redact(path[:_MAX_READ])[:_MAX_TEXT]
+        fields["path"] = redact(path[:MAX_READ])[:MAX_TEXT]
     if not isinstance(written := call.input.get("command"), str):
         return fields
-    written = written[:_MAX_READ]
-    line, is_clear = _without_heredocs(written)
+    written = written[:MAX_READ]
+    line, is_clear = without_heredocs(written)
     kept = redact(line)
-    fields["command"] = kept[:_MAX_TEXT]
+    fields["command"] = kept[:MAX_TEXT]
     if kept != written or "<<" in written:
         # What was taken out must not hide a command. But where a heredoc is unclear, its body is taken for commands.
         found = (text.partition("\n")[0] for text, _ in decision.parts[:_MAX_PARTS])

@@ -59,6 +59,13 @@ def redact(text: str) -> str:
     return text
 
 
+def names_a_secret(name: str) -> bool:
+    """Whether the value of an argument of this name is taken for a credential."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
+    others = r"(?<![a-z])(?:key|jwt|otp|bearer|dsn|session_?id)|authorization"
+    return bool(re.search(rf"{_SECRET}|(?:{_SHORT}|{others})s?(?![a-z])", words))
+
+
 def redact_all(value: Any) -> Any:
     """Every text in a JSON value."""
     if isinstance(value, dict):
