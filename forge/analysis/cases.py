@@ -20,10 +20,14 @@ class Outcome(NamedTuple):
     active: list[str]
 
 
+def _is_meant(name: str) -> bool:
+    return name in _CASE_KEYS or closest(name, _CASE_KEYS) is not None
+
+
 def read_case(data: Any, source: str, line: int) -> Case:
     """A caller's own labels are passed over, but a misspelt key is not."""
     if isinstance(data, dict):
-        data = {name: value for name, value in data.items() if value is not None and closest(name, _CASE_KEYS)}
+        data = {name: value for name, value in data.items() if value is not None and _is_meant(name)}
     return Validator(source, {(): line}).validate(Case, data)
 
 

@@ -79,6 +79,11 @@ class Declarations:
         fitting = (kinds for each in self._mappings for pattern, kinds in each.items() if restricts(pattern, tool))
         return list(dict.fromkeys(pair for kinds in fitting for pair in kinds.items()))
 
+    def every(self) -> list[tuple[str, str, str]]:
+        """Each tool pattern, argument and kind."""
+        mappings = (pair for each in self._mappings for pair in each.items())
+        return list(dict.fromkeys((tool, name, kind) for tool, kinds in mappings for name, kind in kinds.items()))
+
     def given(self, call: ToolCall) -> list[Argument]:
         declared = self.of(call.tool)
         return [

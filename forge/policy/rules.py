@@ -73,14 +73,17 @@ class Matcher:
     def fixed_paths(self) -> PathSelector:
         return PathSelector(self._fixed, self.rule.except_, self.layout, self._disk)
 
-    @cached_property
-    def _conditions(self) -> list[tuple[_Condition, bool]]:
+    @property
+    def schemas(self) -> list[tuple[Mapping[str, Any], bool]]:
+        """`when` and `unless`, each with whether the arguments must meet it."""
         when, unless = self.rule.when, self.rule.unless
         # Otherwise leaving an argument out would be enough to be exempt.
         exemption = None if unless is None else {"required": list(unless.get("properties", ())), **unless}
-        return [
-            (_Condition(schema), wanted) for schema, wanted in ((when, True), (exemption, False)) if schema is not None
-        ]
+        return [(schema, wanted) for schema, wanted in ((when, True), (exemption, False)) if schema is not None]
+
+    @cached_property
+    def _conditions(self) -> list[tuple[_Condition, bool]]:
+        return [(_Condition(schema), wanted) for schema, wanted in self.schemas]
 
     def covers_tool(self, tool: str) -> bool:
         rule = self.rule

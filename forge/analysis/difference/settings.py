@@ -1,0 +1,134 @@
+"""Changes that need no call to show: the sandbox, bindings, and what other tools' arguments are."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from forge.analysis.difference.atoms import Atom, command_part, within
+from forge.analysis.difference.calls import Call
+from forge.analysis.difference.patterns import FRESH, name_within
+from forge.analysis.difference.side import Side
+from forge.analysis.difference.trials import Trials
+from forge.config import domains
+from forge.config.presets import Offer
+from forge.policy.terms import Terms
+from forge.policy.toolset import CONTROL_TOOL, ESCALATION_TOOL
+
+_MODES = ("required", "auto", "off")
+
+
+def _lists(trials: Trials, name: str, old: Iterable[Any], new: Iterable[Any], *, grants: bool = True) -> None:
+    """`old` and `new` are the entries that only that side has."""
+    for entries, is_added in ((new, True), (old, False)):
+        for entry in entries:
+            change = f"{name} {'gains' if is_added else 'loses'} {entry}"
+            trials.setting(name, change, *((None, entry) if is_added else (entry, None)), wider=is_added == grants)
+
+
+def _leaves(terms: Terms, entry: str) -> bool:
+    part = command_part(entry, restricts=True)
+    return all(
+        any(within(part, command_part(e, restricts=True), restricts=True) for e in each) for each in terms.outside
+    )
+
+
+def _variables(terms: Terms) -> list[str]:
+    return [name for each in (terms.own, *terms.ceilings) if each for name in each.env]
+
+
+_SANDBOX_LISTS: dict[str, tuple[Callable[[Terms], Iterable[Any]], Callable[[Terms, Any], bool]]] = {
+    "network": (lambda terms: terms.hosts, lambda terms, host: domains.listed(terms.hosts, host)),
+    "localPorts": (lambda terms: terms.local_ports, lambda terms, port: port in terms.local_ports),
+    "publish": (lambda terms: terms.published, lambda terms, port: port in terms.published),
+    "env": (_variables, lambda terms, name: terms.keeps(name.replace("*", "\x7f"))),
+    "outside": (lambda terms: [entry for each in terms.outside for entry in each], _leaves),
+}
+
+
+def _sandbox(trials: Trials) -> None:
+    old, new = (side.book.terms for side in trials.sides)
+    if old.mode != new.mode:
+        is_wider = _MODES.index(new.mode) > _MODES.index(old.mode)
+        trials.setting(
+            "sandbox.mode", f"sandbox.mode was {old.mode}, and is {new.mode}", old.mode, new.mode, wider=is_wider
+        )
+    if new.own and not old.own and any(atom.parts and atom.verdict != "allow" for atom in trials.before.atoms):
+        change = "what a rule might cover is no longer asked about, but left to the sandbox"
+        trials.setting("sandbox", change, old.mode, new.mode, wider=True)
+    for name, (entries_of, holds) in _SANDBOX_LISTS.items() if "off" not in (old.mode, new.mode) else ():
+        entries = dict.fromkeys([*entries_of(old), *entries_of(new)])
+        lost, gained = ([e for e in entries if holds(a, e) and not holds(b, e)] for a, b in ((old, new), (new, old)))
+        _lists(trials, f"sandbox.{name}", lost, gained)
+
+
+def _ways_out(trials: Trials) -> None:
+    old, new = (side.book.terms for side in trials.sides)
+    entries = dict.fromkeys(entry for terms in (old, new) for each in terms.outside for entry in each)
+    for entry in (each for each in entries if _leaves(old, each) and not _leaves(new, each)):
+        atom = Atom("", command=command_part(entry, restricts=True))
+        if new.mode != "off":
+            trials.witness(f"{entry} now runs in the sandbox", trials.far_afield(atom, ["bash"]), wider=True)
+    ceilings = (host for terms in (old, new) for each in terms.limiting("network") for host in each.network)
+    for host in dict.fromkeys([*ceilings, "some.example"]):
+        if bool(old.ceiling_on(host)) != bool(new.ceiling_on(host)):
+            given = {"command": "true", "reason": "", "hosts": [host.replace("*", FRESH)]}
+            trials.either_way("the hosts that the model may ask for", [Call(ESCALATION_TOOL, given)])
+
+
+def _freedoms(offer: Offer | None) -> Iterator[str]:
+    """What a binding lets happen."""
+    if offer and offer.binding.model_callable:
+        yield "the model may enable it"
+        yield from () if offer.binding.ask else ("nobody is asked first",)
+    if offer and offer.capability.tools.add:
+        yield from (f"it adds {name}" for name in offer.capability.tools.add)
+        yield from ("it outlasts the run",) if offer.binding.expires == "never" else ()
+
+
+def _bindings(trials: Trials) -> None:
+    first, second = (side.forge.preset for side in trials.sides)
+    # A binding works within its preset's limits, and without a preset there are none.
+    old, new = (first.offers, second.offers) if first and second else ({}, {})
+    for name in dict.fromkeys([*old, *new]):
+        setting = f"capabilities.{name}"
+        before, after = (list(_freedoms(offers.get(name))) for offers in (old, new))
+        if (name in old) != (name in new):
+            what = "; ".join(before or after) or "a person may enable it"
+            change = f"{'added' if name in new else 'removed'}: the binding {name} ({what})"
+            trials.setting(setting, change, name in old, name in new, wider=name in new)
+        else:
+            for freedom in (each for each in (*before, *after) if (each in before) != (each in after)):
+                change = f"the binding {name}: {'now' if freedom in after else 'no longer:'} {freedom}"
+                trials.setting(setting, change, freedom in before, freedom in after, wider=freedom in after)
+            was, now = (set(map(str, offers[name].capability.tools.remove)) for offers in (old, new))
+            _lists(trials, f"{setting}.tools.remove", sorted(was - now), sorted(now - was), grants=False)
+        # Where the new binding is unknown to the tool, the gate lets the call through to its refusal.
+        if name in old and name in new:
+            trials.either_way(f"the binding {name}", [Call(CONTROL_TOOL, {"action": "enable", "id": name})])
+
+
+def _declared(side: Side, other: Side) -> list[str]:
+    known = other.book.declarations.every()
+    return [
+        f"{tool}: {{{name}: {kind}}}"
+        for tool, name, kind in side.book.declarations.every()
+        if not any(each[1:] == (name, kind) and name_within(tool, each[0]) for each in known)
+    ]
+
+
+def _switch(trials: Trials, name: str, old: bool, new: bool, *, grants: bool) -> None:
+    if old != new:
+        trials.setting(name, f"{name} is now {str(new).lower()}", old, new, wider=new == grants)
+
+
+def setting_changes(trials: Trials, *, same_file: bool) -> None:
+    before, after = trials.sides
+    _sandbox(trials)
+    _ways_out(trials)
+    _bindings(trials)
+    _lists(trials, "toolArguments", _declared(before, after), _declared(after, before), grants=False)
+    presets = [side.forge.preset and side.forge.preset.model for side in trials.sides]
+    old, new = (not preset or preset.codemode.models for preset in presets)
+    _switch(trials, "codemode.models", old, new, grants=True)
+    if same_file:
+        old, new = (bool(preset and preset.auto_activate) for preset in presets)
+        _switch(trials, "autoActivate", old, new, grants=False)
