@@ -14,7 +14,7 @@ from forge.config.diagnostics import ForgeError
 # Each command's module and function.
 _COMMANDS = {
     **{name: f"{name}.{name}" for name in ("demo", "install", "doctor", "init", "check", "preview", "explain")},
-    **{name: f"{name}.{name}" for name in ("tools", "test", "run", "log", "replay", "sandbox", "schema", "ui")},
+    **{name: f"{name}.{name}" for name in ("tools", "test", "run", "log", "replay", "sandbox", "schema", "ui", "diff")},
     "list": "listing.list_files",
     "uninstall": "install.uninstall",
     "hosts": "hosts.app",

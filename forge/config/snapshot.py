@@ -11,10 +11,10 @@ from forge.config.diagnostics import ConfigError, Origin, error
 MAX_FILE_BYTES = 2**20
 SUFFIXES = (".yaml", ".yml", ".json")
 
-_MISSING = {"line": 1, "problem": "there is no such file"}
+MISSING = {"line": 1, "problem": "there is no such file"}
 
 
-def _decoded(content: bytes) -> dict[str, Any]:
+def decoded(content: bytes) -> dict[str, Any]:
     if len(content) > MAX_FILE_BYTES:
         return {"line": 1, "problem": f"the file is larger than {MAX_FILE_BYTES:,} bytes"}
     try:
@@ -27,9 +27,9 @@ def _decoded(content: bytes) -> dict[str, Any]:
 def _read(path: str) -> dict[str, Any]:
     try:
         if not Path(path).is_file():
-            return {"line": 1, "problem": "this is a folder, not a file"} if os.path.isdir(path) else _MISSING
+            return {"line": 1, "problem": "this is a folder, not a file"} if os.path.isdir(path) else MISSING
         with open(path, "rb") as file:
-            return _decoded(file.read(MAX_FILE_BYTES + 1))
+            return decoded(file.read(MAX_FILE_BYTES + 1))
     except OSError as problem:
         return {"line": 1, "problem": f"the file cannot be read: {problem.strerror}"}
 
@@ -50,10 +50,10 @@ def _list(folder: Path) -> list[str]:
         return []
     except OSError as problem:
         raise ConfigError(error(None, f"{folder} cannot be read: {problem.strerror}.")) from problem
-    return _listed(names)
+    return listed(names)
 
 
-def _listed(names: Iterable[str]) -> list[str]:
+def listed(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if name.lower().endswith(SUFFIXES) and not name.startswith("."))
 
 
@@ -68,9 +68,9 @@ class Snapshot:
         snapshot = cls()
         for path, content in files.items():
             names = {known.name for known in snapshot.files_in(path.parent)} - {path.name}
-            snapshot._folders[str(path.parent)] = _listed(names if content is None else {*names, path.name})
+            snapshot._folders[str(path.parent)] = listed(names if content is None else {*names, path.name})
             saved = content.encode(errors="surrogatepass") if isinstance(content, str) else content
-            snapshot._files[str(path)] = _MISSING if saved is None else _decoded(saved)
+            snapshot._files[str(path)] = MISSING if saved is None else decoded(saved)
         return snapshot
 
     def save(self) -> dict[str, Any]:
@@ -89,18 +89,24 @@ class Snapshot:
     def is_outdated(self, path: str) -> bool:
         return path in self._files and self._files[path] != _read(path)
 
+    def _list(self, folder: Path) -> list[str]:
+        return _list(folder)
+
+    def _read(self, path: str) -> dict[str, Any]:
+        return _read(path)
+
     def files_in(self, folder: Path) -> list[Path]:
         if str(folder) not in self._folders:
-            self._folders[str(folder)] = _list(folder)
+            self._folders[str(folder)] = self._list(folder)
         return [folder / name for name in self._folders[str(folder)]]
 
     def _file(self, path: str) -> dict[str, Any]:
         if path not in self._files:
-            self._files[path] = _read(path)
+            self._files[path] = self._read(path)
         return self._files[path]
 
     def has(self, path: str) -> bool:
-        return self._file(path) != _MISSING
+        return self._file(path) != MISSING
 
     def text(self, path: str) -> str:
         found = self._file(path)

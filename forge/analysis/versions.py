@@ -1,0 +1,70 @@
+"""Which two versions of a preset are compared."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from forge.analysis.bench import Bench
+from forge.analysis.difference import Difference, compare
+from forge.analysis.revision import AtRevision, commit_of
+from forge.config.diagnostics import ConfigError, ForgeError
+from forge.config.library import POLICIES, PRESETS, Kind, Library, is_path
+from forge.config.presets import load_preset
+from forge.engine import Forge
+from forge.session.selection import NONE, chosen
+
+_BASE = "At the base: "
+
+
+def _has(library: Library, selector: str) -> bool:
+    """A broken file counts as there, so that it is an error and is not taken for none."""
+    if is_path(selector):
+        return library.snapshot.has(library.select(PRESETS, selector).path)
+    scope, _, identity = selector.strip().rpartition(":")
+    found = (each for each in library.all(PRESETS) if identity in (each.id, not each.model and Path(each.path).stem))
+    return any(scope.replace("user", "global") in ("", each.scope) for each in found)
+
+
+class Base:
+    """The files as a git revision has them, against those on disk."""
+
+    def __init__(self, revision: str) -> None:
+        layout = Forge().layout
+        self._now = Library(layout)
+        self._then = Library(layout, AtRevision(layout.top, commit_of(layout.top, revision)))
+
+    def _open_then(self, selector: str) -> Forge:
+        try:
+            return Forge.open(selector if _has(self._then, selector) else NONE, library=lambda _: self._then)
+        except ForgeError as problem:
+            raise ForgeError(f"{_BASE}{problem}") from problem
+
+    def compare(self, selector: str) -> Difference:
+        """A preset that only one side has is compared with none."""
+        selector = str(chosen(selector).preset)
+        is_deleted = not _has(self._now, selector) and _has(self._then, selector)
+        after = Forge.open(NONE if is_deleted else selector)
+        return compare(self._open_then(selector), after, same_file=True)
+
+    def compare_all(self) -> dict[str, Difference]:
+        """The policies under no preset, then what each of the project's presets adds to that."""
+        standing = self.compare(NONE)
+        keys = dict.fromkeys(
+            each.key for library in (self._now, self._then) for each in library.all(PRESETS, ("project",))
+        )
+        return {NONE: standing} | {key: self.compare(key).without(standing) for key in keys}
+
+
+def _users(bench: Bench, path: Path) -> list[str]:
+    found = []
+    for document in bench.library.all(PRESETS):
+        with suppress(ConfigError):
+            if str(path) in (each.path for each in load_preset(bench.library, document).documents):
+                found.append(document.path)
+    return found
+
+
+def unsaved(bench: Bench, kind: Kind, path: Path) -> dict[str, Difference]:
+    """What saving would change: under a preset itself, under those that bind a capability, or under none."""
+    saved = Bench(bench.layout, {})
+    selectors = [str(path)] if kind is PRESETS else [NONE] if kind is POLICIES else _users(bench, path)
+    return {each: compare(saved.open(each), bench.open(each), same_file=True) for each in selectors}
