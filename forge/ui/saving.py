@@ -4,12 +4,15 @@ from contextlib import suppress
 from functools import partial
 
 from forge.analysis.bench import Bench
+from forge.analysis.difference import Difference
 from forge.analysis.trial import run_tests
+from forge.analysis.versions import unsaved
 from forge.config.diagnostics import ForgeError, errors_in
 from forge.config.library import POLICIES, PRESETS
 from forge.editing.draft import as_text
 from forge.editing.storage import Conflict
 from forge.ui import widgets
+from forge.ui.consequences import show_consequences
 from forge.ui.lanes import QUICK, in_lane
 from forge.ui.sheet import Sheet
 from forge.ui.widgets import box, dialog, heading, tell, text
@@ -25,6 +28,12 @@ def _objections(sheet: Sheet, bench: Bench) -> list[str]:
             f"A test fails: {each.name} expects {each.case.expect} and gets {each.ruling.verdict}." for each in failed
         ]
     return []
+
+
+def _consequences(sheet: Sheet, bench: Bench) -> dict[str, Difference] | None:
+    with suppress(ForgeError):
+        return unsaved(bench, sheet.kind, sheet.path)
+    return None
 
 
 async def _take_effect(sheet: Sheet, said: str) -> None:
@@ -82,6 +91,8 @@ async def save(sheet: Sheet) -> None:
     reviewed = draft.text
     objections = await in_lane(QUICK, partial(_objections, sheet, sheet.bench))
 
+    consequences = await in_lane(QUICK, partial(_consequences, sheet, sheet.bench))
+
     async def write() -> None:
         if draft.text != reviewed:
             await save(sheet)
@@ -95,6 +106,9 @@ async def save(sheet: Sheet) -> None:
 
     with dialog(f"Save {sheet.path.name}?", wide=True) as shown:
         widgets.difference(draft.saved, reviewed)
+        if consequences is None:
+            widgets.hint("What this changes in permissions is not known, as one of the two versions has errors.")
+        show_consequences(sheet.desk, consequences or {})
         for objection in objections:
             widgets.failure(objection)
         shown.choices({"Save anyway" if objections else "Save": write}, autofocus=not objections)

@@ -20,7 +20,7 @@ _KEYS = {
 
 def welcome(desk: Desk, files: Signal, open_file: Opener) -> None:
     def advise() -> None:
-        own = [entry for entry in desk.of_kind(PRESETS) if entry.scope != "builtin"]
+        own = [entry for entry in desk.of_kind(PRESETS) if entry.scope in ("project", "global")]
         automatic = [entry.document.key for entry in own if entry.is_automatic]
         with advice.clear():
             if not own:

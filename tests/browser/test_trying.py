@@ -136,3 +136,12 @@ def test_sigterm_ends_the_editor_and_the_pi_that_it_is_waiting_for(editor, pi):
     process.terminate()
     assert editor.process.wait(30) == 0
     eventually(lambda: not processes_in(pi))
+
+
+def test_a_save_first_shows_what_it_permits(editor, pi):
+    preset(pi, RULES)
+    editor.start("p")
+    editor.retype(RULES.replace("git push", "rm"))
+    editor.press("Save")
+    expect(editor.dialog.get_by_role("group", name="Wider")).to_contain_text("deny→askbash git push")
+    expect(editor.dialog.get_by_role("group", name="Narrower")).to_contain_text("ask→denybash rm")

@@ -17,6 +17,7 @@ from forge.config.models import (
     Compaction,
     ModelName,
     Overrides,
+    Policy,
     Preset,
     Profile,
     ToolChanges,
@@ -91,6 +92,10 @@ def _settings(form: Form) -> None:
     Field(form, Codemode, "models", ("codemode",), "Codemode scripts may call models", "")
 
 
+def _policy_settings(form: Form) -> None:
+    Field(form, Policy, "extends")
+
+
 def _capability(form: Form) -> None:
     many(form, Capability, (), {"description": "", "content": "Text for the model"})
     Picker(form, [Column("Turn on", ("tools", "add")), Column("Turn off", ("tools", "remove"))])
@@ -150,7 +155,13 @@ _SECTIONS: dict[Kind, dict[str, Callable[[Form], None]]] = {
         "Tests": tests_section,
         "Settings": _settings,
     },
-    POLICIES: {"Rules": rules_section, "Tools": policy_tools_section, "Sandbox": sandbox_section},
+    POLICIES: {
+        "Rules": rules_section,
+        "Tools": policy_tools_section,
+        "Sandbox": sandbox_section,
+        "Tests": tests_section,
+        "Settings": _policy_settings,
+    },
     CAPABILITIES: {"Capability": _capability},
     PROFILES: {"Profile": _profile},
 }
