@@ -56,7 +56,9 @@ def lint(session: nox.Session) -> None:
     run_module(session, "ruff", "format", "--check")
     run_module(session, "mypy")
     session.run(str(Path(sys.executable).with_name("lint-imports")))
-    session.run(str(installer.conda_program("actionlint", "actionlint")))
+    session.run(
+        str(installer.conda_program("actionlint", "actionlint")), ".github/workflows/ci.yml", "docs/policy-check.yml"
+    )
     compiler = installer.npm_install("typescript-5.9.3", {"typescript": "5.9.3"}) / "typescript/bin/tsc"
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(EXTENSION, folder, dirs_exist_ok=True)
