@@ -16,6 +16,7 @@ _COMMANDS = {
     **{name: f"{name}.{name}" for name in ("demo", "install", "doctor", "init", "check", "preview", "explain")},
     **{name: f"{name}.{name}" for name in ("tools", "test", "run", "log", "replay", "sandbox", "schema", "ui", "diff")},
     "list": "listing.list_files",
+    "import": "importing.import_file",
     "uninstall": "install.uninstall",
     "hosts": "hosts.app",
     "approvals": "approvals.app",

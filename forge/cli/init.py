@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +21,7 @@ from forge.config.library import PRESETS, Library
 from forge.config.models import ID_PATTERN, Preset
 from forge.config.schema import json_schema
 from forge.hosts.pi.loader import installed_path
+from forge.importers.formats import files_in
 from forge.records.sessions import SessionFile
 
 _SCHEMA_FILE = "preset.schema.json"
@@ -77,6 +80,8 @@ def init(
     path.write_text(f"# yaml-language-server: $schema=../{_SCHEMA_FILE}\nschemaVersion: 2\n{body}", encoding="utf-8")
     use = "It applies whenever you start `pi`" if automatic else f"Use it with `pi --preset {scope}:{name}`"
     say(f"Wrote {path}\n{use}{' here' * (automatic and scope == 'project')}. Try `forge check` and `forge test`.")
+    for other in files_in(layout.root):
+        say(f"Another agent has permissions here. To use them: `forge import {shlex.quote(os.path.relpath(other))}`.")
     if not installed_path(layout.agent).exists():
         say("Pi does not load Forge yet: run `forge install`.")
     for file in files:

@@ -1,0 +1,115 @@
+"""Command clauses as rules."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from forge.config.models import Verdict
+from forge.importers.command_spelling import KEYWORDS, ONE_WORD, as_expression, granting, restricting
+from forge.importers.model import REDIRECT, STRICTNESS, Clause, Draft, Permissions
+from forge.importers.precedence import covers, in_force, looser, verdict_on
+from forge.policy.shell.programs import DECLARATIONS, PROGRAMS, program_named
+
+_ASSIGNMENT = r"(^|[;&|(`{!\n]|\b(if|then|else|elif|do|while|until)\s)\s*\w+\+?="
+_NEED_NO_ALLOW = ("find", "test", "[", "set", *sorted(DECLARATIONS))
+
+
+def _program(clause: Clause) -> str:
+    return clause.pattern.partition(" ")[0]
+
+
+def _allowing(clause: Clause) -> Iterator[Draft]:
+    if _program(clause) in KEYWORDS:
+        return
+    if (spelling := granting(clause)) is None:
+        clause.lose("Forge allows the words of one command, and this holds shell syntax or too many wildcards.")
+        return
+    if clause.spelt is None and re.search(r"\?|\S\*(?!\Z)|\*\S", clause.pattern):
+        clause.narrow("In Forge a * inside a word stays in that word, and ? is no wildcard.")
+    yield Draft("allow", commands=spelling.commands, exact=spelling.exact, except_=clause.but, reason=clause.reason)
+
+
+def _restricting(clause: Clause, later: Sequence[Clause]) -> Iterator[Draft]:
+    rule = Draft(clause.verdict, reason=clause.reason)
+    if (spelling := restricting(clause)) is None:
+        comment = "These are more than one command's words, so they are looked for in the line's text."
+        yield rule._replace(tools=("bash",), lines=(as_expression(clause),), comment=comment)
+        return
+    exempt = [(each, found) for each in looser(clause, later) if (found := granting(each))]
+    prefixes = tuple(command for _, found in exempt if not found.exact for command in found.commands)
+    whole = tuple(
+        command
+        for each, found in exempt
+        if found.exact and "*" not in each.pattern and covers(clause, each)
+        for command in found.commands
+    )
+    yield rule._replace(commands=spelling.commands, exact=spelling.exact, except_=prefixes + whole)
+    if whole:
+        comment = f"An exception is never exact, so this takes back the longer forms. {ONE_WORD} is any one word."
+        yield rule._replace(commands=tuple(f"{each} {ONE_WORD}" for each in whole), except_=prefixes, comment=comment)
+
+
+def _behind_options(clauses: Sequence[Clause]) -> Iterator[Draft]:
+    """Forge takes `git -C x status` for `git status`, and the source does not."""
+    comment = "In the source, an option before the subcommand makes it another command."
+    for clause in clauses[1:]:
+        program, _, rest = clause.pattern.partition(" ")
+        for name in [each for each in PROGRAMS if each.startswith(program[:-1])] if "*" in program else [program]:
+            verdict = verdict_on(f"{name} -_ {rest}", clauses)
+            if program_named(name).subcommands and STRICTNESS[verdict] > STRICTNESS[clause.verdict]:
+                named = [each for each in clauses if each.pattern.startswith(f"{name} -") and each.verdict == "allow"]
+                spared = "".join(f"(?!{as_expression(each, '[^;&|]*')})" for each in named)
+                yield Draft(verdict, ("bash",), lines=(rf"{spared}\b{re.escape(name)}\s+-",), comment=comment)
+
+
+def _behind_wrappers(default: Verdict, clauses: Sequence[Clause]) -> Iterator[Draft]:
+    """Forge asks for no allow rule for these, whereas the source leaves them to its default."""
+    comment = "Forge would pass these or look through them. To the source they are commands like any other."
+    wrappers = (name for name, program in PROGRAMS.items() if program.wraps is not None and not program.own)
+    for name in (*wrappers, *_NEED_NO_ALLOW):
+        if verdict_on(f"{name} _", clauses) == default:
+            own = [each for each in looser(Clause(default, name, may_go_on=True), clauses) if _program(each) == name]
+            spellings = [found for each in own if (found := granting(each))]
+            exempt = tuple(command for found in spellings if not found.exact for command in found.commands)
+            command = name if verdict_on(name, clauses) == default else f"{name} {ONE_WORD}"
+            yield Draft(default, commands=(command,), except_=exempt, comment=comment)
+    yield Draft(default, ("bash",), lines=(_ASSIGNMENT,), comment="So is a command that starts with an assignment.")
+
+
+def _redirected(clauses: Sequence[Clause]) -> Iterator[Draft]:
+    comment = "With a redirect, these are no longer the exact commands that the source allows."
+    for clause in clauses[1:]:
+        verdict, spelling = verdict_on(f"{clause.pattern} > _", clauses), granting(clause)
+        if clause.verdict == "allow" != verdict and spelling and spelling.exact:
+            yield Draft(verdict, commands=spelling.commands, exact=True, lines=(REDIRECT,), comment=comment)
+
+
+def _joined(clauses: Sequence[Clause]) -> Iterator[Draft]:
+    """Allowed commands, once joined, may match no allow pattern, or a restriction that spans them."""
+    comment = "The source judges a line as a whole."
+    if clauses[0].verdict != "allow":
+        yield Draft(clauses[0].verdict, ("bash",), lines=(r"[;&|(`\n]",), comment=comment)
+    for clause in clauses[1:]:
+        if clause.verdict != "allow" and "*" in clause.pattern:
+            spanning = rf"(?=[\s\S]*[;&|\n]){as_expression(clause)}"
+            yield Draft(clause.verdict, ("bash",), lines=(spanning,), comment=comment)
+
+
+def command_rules(permissions: Permissions) -> tuple[Verdict, list[Draft]]:
+    """`otherCommands`, and the rules."""
+    clauses = in_force(permissions.commands)
+    default, rules = clauses[0], list[Draft]()
+    for at, clause in enumerate(clauses[1:], 2):
+        if clause.verdict != "allow":
+            is_default = clause.verdict == default.verdict and not (clause.reason or looser(clause, clauses[:at]))
+            # Where otherCommands says the same, leaving it out is plainer than a list of exceptions.
+            if not (is_default and looser(clause, clauses[at:])):
+                rules += _restricting(clause, clauses[at:])
+        elif default.verdict != "allow":
+            rules += _allowing(clause)
+    if default.verdict != "allow" and not looser(default, clauses):
+        return default.verdict, [Draft(default.verdict, ("bash",), reason=default.reason), *rules]
+    rules += _behind_options(clauses)
+    rules += _joined(clauses) if permissions.judges_whole_line else ()
+    rules += _redirected(clauses) if permissions.redirects_are_words else ()
+    rules += _behind_wrappers(default.verdict, clauses) if default.verdict != "allow" else ()
+    return default.verdict, rules

@@ -1,0 +1,96 @@
+"""A foreign file to a preset's text and a report. It writes nothing."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from forge.config.assumed import AssumedLibrary
+from forge.config.diagnostics import ConfigError, ForgeError
+from forge.config.layout import Layout
+from forge.config.library import PRESETS
+from forge.config.models import Verdict
+from forge.config.presets import load_preset
+from forge.importers import preset_text
+from forge.importers.command_rules import command_rules
+from forge.importers.command_spelling import KEYWORDS
+from forge.importers.formats import CODEX, FORMATS, require_shape
+from forge.importers.model import ANYTHING, STRICTNESS, Entry, Permissions
+from forge.importers.place_rules import host_rules, path_rules
+from forge.importers.precedence import verdict_on
+from forge.importers.source import MAX_ENTRIES, MAX_ENTRY_LENGTH, Source
+from forge.importers.tool_rules import tool_terms
+from forge.policy.decision import ToolCall
+from forge.policy.disk import Disk
+from forge.policy.judge import decide
+from forge.policy.rulebook import Rulebook
+
+_UNREAD_KEYS = {
+    "hooks": "hooks was not imported: whatever the source's hooks block is not blocked here.",
+    "sandbox": "sandbox was not imported: commands run unconfined until you give this preset a sandbox.",
+}
+
+
+class Imported(NamedTuple):
+    text: str
+    entries: list[Entry]
+    remarks: list[str]
+
+
+def _require_bounded(source: Source, found: Permissions) -> None:
+    if max(len(found.entries), len(found.commands), len(found.tools) // 4) > MAX_ENTRIES:
+        raise source.problem(1, f"the file holds more than {MAX_ENTRIES:,} entries.")
+    if any(len(entry.source) > MAX_ENTRY_LENGTH for entry in found.entries):
+        raise source.problem(1, f"an entry is longer than {MAX_ENTRY_LENGTH:,} characters.")
+
+
+def _loaded(source: Source, text: str, layout: Layout) -> Rulebook:
+    path = layout.root / ".pi/forge/presets/imported.yaml"
+    library = AssumedLibrary(layout, {path: text})
+    try:
+        return Rulebook.of(load_preset(library, library.select(PRESETS, str(path))), (), layout, Disk())
+    except ConfigError as problem:
+        causes = " ".join(each.message for each in problem.diagnostics)
+        raise ForgeError(f"{source.path}:1: it gives no valid preset: {causes}") from None
+
+
+def _verdict(rulebook: Rulebook, line: str) -> tuple[Verdict, str]:
+    decision = decide(rulebook, ToolCall("bash", {"command": line}))
+    return (decision.verdict, decision.reason) if decision else ("allow", "")
+
+
+def _confirm(found: Permissions, rulebook: Rulebook) -> None:
+    """Rules reach further than the source's patterns, so the engine has the last word on what was carried."""
+    for clause in found.commands:
+        if clause.verdict == "deny" or clause.pattern == ANYTHING or clause.pattern.partition(" ")[0] in KEYWORDS:
+            continue
+        sample = clause.pattern.replace("*", "x").replace("?", "x") + " x" * clause.may_go_on
+        if clause.entry and clause.entry.status == "carried" and verdict_on(sample, found.commands) == clause.verdict:
+            line = sample.translate({1: "*", 2: "?"})
+            verdict, reason = _verdict(rulebook, line)
+            if STRICTNESS[verdict] > STRICTNESS[clause.verdict]:
+                clause.narrow(f"`{line}` gets {verdict}: {reason}")
+
+
+def _shown(path: Path, layout: Layout) -> str:
+    path = path.absolute()
+    return str(path.relative_to(layout.root)) if path.is_relative_to(layout.root) else path.name
+
+
+def convert(source: Source, name: str, layout: Layout) -> Imported:
+    require_shape(source, name)
+    found = FORMATS[name].read(source)
+    _require_bounded(source, found)
+    if name != CODEX:
+        found.remarks += [remark for key, remark in _UNREAD_KEYS.items() if key in source.data]
+    other_commands, rules = command_rules(found)
+    rules += [rule for scope, clauses in found.paths.items() for rule in path_rules(scope, clauses)]
+    terms = tool_terms(found)
+    rules += [*host_rules(found.hosts), *terms.rules]
+    description = f"Imported from {_shown(source.path, layout)} ({FORMATS[name].agent})"
+    text = preset_text.body(description, terms.ceiling, rules, other_commands)
+    rulebook = _loaded(source, text, layout)
+    _confirm(found, rulebook)
+    # An example of one rule may get another's verdict.
+    examples = [each for each in dict.fromkeys(found.examples) if _verdict(rulebook, each[0])[0] == each[1]]
+    text += preset_text.tests(examples) + preset_text.footnotes(found.remarks, found.entries)
+    _loaded(source, text, layout)
+    return Imported(text, found.entries, found.remarks)

@@ -1,0 +1,113 @@
+"""Rules as the YAML that a person would write."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from forge.config.models import Names, Verdict
+from forge.importers.model import STRICTNESS, Draft, Entry
+
+_WIDTH = 100
+_PLAIN = re.compile(
+    r"(?!(?i:true|false|null|yes|no|on|off|y|n)\Z)([A-Za-z_]|\.{1,2}/|~/)([\w ./@=+-]*[\w./@=+-])?", re.A
+)
+
+
+def _scalar(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return text
+    if "\\" in text and text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    quoted = json.dumps(text, ensure_ascii=False)
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in quoted)
+
+
+def _one_line(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    start = f"{indent}# "
+    return textwrap.wrap(_one_line(text), _WIDTH, initial_indent=start, subsequent_indent=start)
+
+
+def _list(name: str, values: Sequence[str], indent: str) -> Iterator[str]:
+    items = [_scalar(value) for value in values]
+    if len(line := f"{indent}{name}: [{', '.join(items)}]") <= _WIDTH:
+        yield line
+    elif max(map(len, items)) > 16:
+        yield from (f"{indent}{name}:", *(f"{indent}  - {item}" for item in items))
+    else:
+        rows = [f"{indent} "]
+        for item in items:
+            rows += [f"{indent} "] if len(rows[-1]) + len(item) + 2 > _WIDTH else []
+            rows[-1] += f" {item},"
+        yield from (f"{indent}{name}: [", *rows, f"{indent}]")
+
+
+def _joined(rules: Iterable[Draft], name: str) -> list[Draft]:
+    """Rules that differ only in one list become one."""
+    groups: dict[tuple[Draft, bool], dict[str, None]] = {}
+    for rule in rules:
+        values: Names = getattr(rule, name)
+        groups.setdefault((_with(rule, name, ()), bool(values)), {}).update(dict.fromkeys(values))
+    return [_with(rule, name, tuple(values)) for (rule, _), values in groups.items()]
+
+
+def _with(rule: Draft, name: str, values: Names) -> Draft:
+    return Draft._make(values if field == name else value for field, value in zip(Draft._fields, rule, strict=True))
+
+
+def grouped(rules: list[Draft]) -> list[Draft]:
+    for name in ("commands", "paths", "domains", "lines", "tools"):
+        rules = _joined(rules, name)
+    return sorted(rules, key=lambda rule: (bool(rule.comment), STRICTNESS[rule.verdict]))
+
+
+def _rule(rule: Draft) -> Iterator[str]:
+    indent = " " * 4
+    yield f"  - verdict: {rule.verdict}"
+    yield from [f"{indent}access: {rule.access}"] if rule.access else []
+    for name in ("tools", "commands", "paths", "domains", "except_"):
+        if values := getattr(rule, name):
+            yield from _list(name.rstrip("_"), values, indent)
+    yield from [f"{indent}exact: true"] if rule.exact else []
+    patterns = [f"{{pattern: {_scalar(line)}}}" for line in rule.lines]
+    if len(patterns) == 1:
+        yield f"{indent}when: {{properties: {{command: {patterns[0]}}}}}"
+    elif patterns:
+        yield from (
+            indent + "  " * depth + key for depth, key in enumerate(("when:", "properties:", "command:", "anyOf:"))
+        )
+        yield from (f"{indent}        - {each}" for each in patterns)
+    yield from [f"{indent}reason: {_scalar(rule.reason)}"] if rule.reason else []
+
+
+def body(description: str, ceiling: Names | None, rules: list[Draft], other_commands: Verdict) -> str:
+    lines = ["schemaVersion: 2", f"description: {_scalar(description)}"]
+    lines += ["tools:", *_list("allow", ceiling, "  ")] if ceiling else []
+    lines += ["rules:"] if rules else []
+    previous = ""
+    for rule in grouped(rules):
+        lines += [*(_comment(rule.comment, "  ") if rule.comment != previous else []), *_rule(rule)]
+        previous = rule.comment
+    return "\n".join([*lines, f"otherCommands: {other_commands}", ""])
+
+
+def tests(examples: Sequence[tuple[str, Verdict]]) -> str:
+    cases = [
+        f"  - {{tool: bash, input: {{command: {_scalar(line)}}}, expect: {verdict}}}\n" for line, verdict in examples
+    ]
+    return "".join(["tests:\n", *cases]) if cases else ""
+
+
+def footnotes(remarks: Sequence[str], entries: Sequence[Entry]) -> str:
+    lines = [line for remark in remarks for line in _comment(remark)]
+    groups: dict[str, dict[str, None]] = {}
+    for entry in entries:
+        if entry.status != "carried":
+            groups.setdefault(f"{entry.status.capitalize()}: {entry.note}", {})[entry.source] = None
+    for heading, sources in groups.items():
+        lines += [*(["#"] if lines else []), *_comment(heading), *(f"#   {_one_line(each)}" for each in sources)]
+    return "\n".join(["", *lines, ""]) if lines else ""
