@@ -32,7 +32,8 @@ _FILE_READERS = ("ls", "cat", "head", "tail", "grep", "wc", "diff", "stat", "du"
 _FIND_ACTS = ("find -delete", "find -exec*", "find -ok*", "find -fprint*", "find -fls")
 _READ_ONLY: dict[str, Names] = {
     **dict.fromkeys((*_FILE_READERS, "cd", "echo", "pwd", "which"), ()),
-    **dict.fromkeys(("git status", "git diff", "git log", "git show"), ("git --output", "git --ext-diff")),
+    "git status": (),
+    **{f"git {name}": (f"git {name} --output",) for name in ("diff", "log", "show")},
     "find": _FIND_ACTS,
 }
 _READS = [Scope((tool,)) for tool in ("read", "grep", "find", "ls")]
@@ -71,7 +72,8 @@ def _folder(path: str) -> str:
 
 
 class _Reader:
-    def __init__(self, source: Source, mode: str, folders: Names) -> None:
+    def __init__(self, source: Source, mode: str, folders: Names, allowed: set[str]) -> None:
+        self._allowed = allowed
         self.found, self._mode, self._folders = Permissions(), mode, folders
         is_users = source.path.absolute().parent == Path.home() / ".claude"
         self._base = "~/.claude" if is_users else "."
@@ -173,7 +175,8 @@ class _Reader:
                 self.found.paths[scope].append(_spelt(clause, from_gitignore(pattern, self._base, restricts=False)))
         else:
             meant = "Edit" if tool in _WRITERS else "Read"
-            clause.lose(f"Claude Code never consults a path on {tool}, so it allowed nothing. Only {meant} takes one.")
+            if self._allowed.isdisjoint((meant, f"{meant}({pattern})")):
+                clause.lose(f"Claude Code never consults a path on {tool}, so it allowed nothing. Write {meant}(...).")
 
     def _host(self, clause: Clause, specifier: str) -> None:
         host = domains.canonical(specifier.removeprefix("domain:").strip())
@@ -199,7 +202,8 @@ def read(source: Source) -> Permissions:
     if not isinstance(mode, str) or mode not in _MODES:
         raise source.problem_at(["defaultMode"], f"defaultMode must be one of {', '.join(_MODES)}.")
     folders = source.texts(settings.get("additionalDirectories"), "permissions", "additionalDirectories")
-    reader = _Reader(source, mode, tuple(map(_folder, folders)))
+    allowed = set(source.texts(settings.get("allow"), "permissions", "allow"))
+    reader = _Reader(source, mode, tuple(map(_folder, folders)), allowed)
     reader.defaults()
     for verdict in STRICTNESS:
         # Claude Code would use the last of two lists with one name, but the author meant both denials.

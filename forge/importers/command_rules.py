@@ -9,7 +9,9 @@ from forge.importers.model import REDIRECT, STRICTNESS, Clause, Draft, Permissio
 from forge.importers.precedence import covers, in_force, looser, verdict_on
 from forge.policy.shell.programs import DECLARATIONS, PROGRAMS, program_named
 
-_ASSIGNMENT = r"(^|[;&|(`{!\n]|\b(if|then|else|elif|do|while|until)\s)\s*\w+\+?="
+_ASSIGNMENT = r"(^|[;|(`\n]|&&|([&{!]|\b(if|then|else|elif|do|while|until))\s)\s*\w+\+?="
+# One comment makes them one rule, and each rule with a regular expression costs time on every call.
+_OTHER_SPELLING = "In the source, an assignment in front or an option before the subcommand makes it another command."
 _NEED_NO_ALLOW = ("find", "test", "[", "set", *sorted(DECLARATIONS))
 
 
@@ -25,7 +27,7 @@ def _allowing(clause: Clause) -> Iterator[Draft]:
         return
     if clause.spelt is None and re.search(r"\?|\S\*(?!\Z)|\*\S", clause.pattern):
         clause.narrow("In Forge a * inside a word stays in that word, and ? is no wildcard.")
-    yield Draft("allow", commands=spelling.commands, exact=spelling.exact, except_=clause.but, reason=clause.reason)
+    yield Draft("allow", commands=spelling.commands, exact=spelling.exact, reason=clause.reason)
 
 
 def _restricting(clause: Clause, later: Sequence[Clause]) -> Iterator[Draft]:
@@ -50,7 +52,6 @@ def _restricting(clause: Clause, later: Sequence[Clause]) -> Iterator[Draft]:
 
 def _behind_options(clauses: Sequence[Clause]) -> Iterator[Draft]:
     """Forge takes `git -C x status` for `git status`, and the source does not."""
-    comment = "In the source, an option before the subcommand makes it another command."
     for clause in clauses[1:]:
         program, _, rest = clause.pattern.partition(" ")
         for name in [each for each in PROGRAMS if each.startswith(program[:-1])] if "*" in program else [program]:
@@ -58,7 +59,7 @@ def _behind_options(clauses: Sequence[Clause]) -> Iterator[Draft]:
             if program_named(name).subcommands and STRICTNESS[verdict] > STRICTNESS[clause.verdict]:
                 named = [each for each in clauses if each.pattern.startswith(f"{name} -") and each.verdict == "allow"]
                 spared = "".join(f"(?!{as_expression(each, '[^;&|]*')})" for each in named)
-                yield Draft(verdict, ("bash",), lines=(rf"{spared}\b{re.escape(name)}\s+-",), comment=comment)
+                yield Draft(verdict, ("bash",), lines=(rf"{spared}\b{re.escape(name)}\s+-",), comment=_OTHER_SPELLING)
 
 
 def _behind_wrappers(default: Verdict, clauses: Sequence[Clause]) -> Iterator[Draft]:
@@ -72,7 +73,7 @@ def _behind_wrappers(default: Verdict, clauses: Sequence[Clause]) -> Iterator[Dr
             exempt = tuple(command for found in spellings if not found.exact for command in found.commands)
             command = name if verdict_on(name, clauses) == default else f"{name} {ONE_WORD}"
             yield Draft(default, commands=(command,), except_=exempt, comment=comment)
-    yield Draft(default, ("bash",), lines=(_ASSIGNMENT,), comment="So is a command that starts with an assignment.")
+    yield Draft(default, ("bash",), lines=(_ASSIGNMENT,), comment=_OTHER_SPELLING)
 
 
 def _redirected(clauses: Sequence[Clause]) -> Iterator[Draft]:
@@ -106,6 +107,7 @@ def command_rules(permissions: Permissions) -> tuple[Verdict, list[Draft]]:
                 rules += _restricting(clause, clauses[at:])
         elif default.verdict != "allow":
             rules += _allowing(clause)
+            rules += [Draft(default.verdict, commands=clause.but)] if clause.but else []
     if default.verdict != "allow" and not looser(default, clauses):
         return default.verdict, [Draft(default.verdict, ("bash",), reason=default.reason), *rules]
     rules += _behind_options(clauses)

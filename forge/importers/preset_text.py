@@ -36,7 +36,7 @@ def _list(name: str, values: Sequence[str], indent: str) -> Iterator[str]:
     items = [_scalar(value) for value in values]
     if len(line := f"{indent}{name}: [{', '.join(items)}]") <= _WIDTH:
         yield line
-    elif max(map(len, items)) > 16:
+    elif max(map(len, items)) > 24:
         yield from (f"{indent}{name}:", *(f"{indent}  - {item}" for item in items))
     else:
         rows = [f"{indent} "]

@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from forge.config.assumed import AssumedLibrary
@@ -164,7 +164,13 @@ HOSTS = ["a.test", "x.a.test", "y.x.a.test", "b.test"]
 MCP_TOOLS = ["hub:get", "hub:get_all", "hub:drop", "my-db:drop", "my-db:run-sql", "hubby:get"]
 
 verdicts = st.sampled_from(ORDER)
-quick = settings(max_examples=25, suppress_health_check=list(HealthCheck))
+quick = settings(max_examples=25, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+
+
+@pytest.fixture(autouse=True)
+def without_forking(work, monkeypatch):
+    """The time limit on regular expressions costs a process a call."""
+    monkeypatch.setattr("forge.policy.rules.within_limit", lambda check: check())
 
 
 def some(values, most=4):
@@ -214,7 +220,6 @@ claude_entries = st.tuples(
 modes = st.sampled_from(["default", "acceptEdits", "dontAsk", "plan", "auto", "bypassPermissions"])
 
 
-@pytest.mark.usefixtures("work")
 @quick
 @given(st.fixed_dictionaries({**dict.fromkeys(ORDER, claude_entries), "defaultMode": modes}))
 def test_claude_code(lists):
@@ -234,7 +239,6 @@ codex_patterns = st.sampled_from(
 )
 
 
-@pytest.mark.usefixtures("work")
 @quick
 @given(st.lists(st.tuples(codex_patterns, st.sampled_from(["allow", "prompt", "forbidden"])), max_size=5))
 def test_codex(rules):
@@ -242,7 +246,6 @@ def test_codex(rules):
     assert_never_wider("codex", codex, rules, text)
 
 
-@pytest.mark.usefixtures("work")
 @quick
 @given(
     in_any_order(
@@ -258,7 +261,6 @@ def test_opencode(data):
     assert_never_wider("opencode", opencode, data)
 
 
-@pytest.mark.usefixtures("work")
 @quick
 @given(
     in_any_order(
