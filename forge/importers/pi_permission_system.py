@@ -7,7 +7,7 @@ from forge.importers.model import ANYTHING, FETCH_TOOLS, STRICTNESS, Clause, Per
 from forge.importers.permission_map import as_command, as_host, as_tools, as_whole_tool, by_tool, clauses_in
 from forge.importers.precedence import fits
 from forge.importers.source import Source
-from forge.importers.tool_rules import ANY_MCP, mcp_names
+from forge.importers.tool_rules import ANY_MCP, MCP_PROXY, mcp_names
 from forge.policy.toolset import FILE_TOOLS
 
 OLDER_KEYS = ("defaultPolicy", "bash", "skills", "special")
@@ -22,8 +22,7 @@ def _mcp(clause: Clause) -> list[Clause]:
     pattern = clause.pattern
     server, colon, tool = pattern.partition(":")
     if pattern == ANYTHING:
-        # The proxy of pi-mcp-adapter would otherwise reach every server.
-        return as_tools(clause, [ANY_MCP, "mcp"])
+        return as_tools(clause, [ANY_MCP, MCP_PROXY])
     if pattern.startswith(MCP_PREFIX):
         return as_tools(clause, [pattern])
     if colon:

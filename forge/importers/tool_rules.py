@@ -10,6 +10,8 @@ from forge.importers.precedence import covers, exceptions_to, in_force, looser
 from forge.policy.toolset import FILE_TOOLS, SCRIPT_TOOLS
 
 ANY_MCP = f"{MCP_PREFIX}*"
+MCP_PROXY = "mcp"
+"""pi-mcp-adapter's tool, through which every server can be reached."""
 
 _BLOCKED = "A rule cannot ask about all tools but some, so those that the preset does not list are blocked instead."
 
@@ -54,4 +56,6 @@ def tool_terms(permissions: Permissions) -> ToolTerms:
             each.narrow(f"A rule on tools has no exceptions, so the {clause.verdict} on {clause.pattern} holds for it.")
         listed += [clause.pattern] if clause.verdict != "deny" and _may_list(clause, default) else []
         rules += [_rule(clause)] if clause.verdict != "allow" else []
+    if ANY_MCP not in listed:
+        listed = [name for name in listed if name != MCP_PROXY]
     return ToolTerms(tuple(dict.fromkeys(listed)) if is_limited else None, rules)

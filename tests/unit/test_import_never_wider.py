@@ -144,13 +144,13 @@ def forge(rulebook, tool, subject):
 COMMANDS = [
     *("git", "git push", "git push -f", "git push origin main", "git pushy", "git status", "git status -s", "gitk"),
     *("git -C a status", "git -C a push", "git --no-pager push origin", "git main", "git tag a b main", "ls", "lsof"),
-    *("rm a", "rm -rf a", "rm -rf /", "rm a -rf", "npm test", "npm test a", "npm run a:b", "npm --prefix a test"),
+    *("rm a", "rm -rf a", "rm -rf b", "rm a -rf", "npm test", "npm test a", "npm run a:b", "npm --prefix a test"),
     *("env npm test", "timeout 5 git push", "A=1 npm test", "sh -c 'npm test'", "env", "export A=1", "test -f a"),
     *("cat a.env", "cat a b.env c", "zcat a", "make a b", "/usr/bin/git push"),
 ]
 COMMAND_PATTERNS = [
     *("*", "git *", "git*", "git", "git push", "git push *", "git push*", "git status", "git status *", "git * main"),
-    *("git -C * push", "git p*n", "git pu?h *", "rm *", "rm -rf *", "rm -rf /", "rm *a", "npm *", "npm test", "ls*"),
+    *("git -C * push", "git p*n", "git pu?h *", "rm *", "rm -rf *", "rm -rf b", "rm *a", "npm *", "npm test", "ls*"),
     *("npm test *", "npm run a:*", "env", "env *", "timeout *", "cat *.env*", "*cat *", "* a *", "* test", "make a*b"),
 ]
 FILES = [
