@@ -9,11 +9,9 @@ import warnings
 from typing import Any
 
 from forge.config.models import Verdict
-from forge.importers.model import ANYTHING, STRICTNESS, WRITING_TOOLS, Clause, Permissions, Scope
+from forge.importers.model import ANYTHING, REDIRECT, STRICTNESS, WRITING_TOOLS, Clause, Permissions, Scope
 from forge.importers.precedence import literal
-from forge.importers.source import MAX_DEPTH, Source
-
-MAX_ALTERNATIVES = 256
+from forge.importers.source import MAX_DEPTH, MAX_ENTRIES, Source
 
 _MAX_VALUES = 200_000
 _DECISIONS: dict[str, Verdict] = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
@@ -72,8 +70,8 @@ class _Reader:
         choices = [[each] if isinstance(each, str) else each for each in pattern] if isinstance(pattern, list) else []
         if not (choices and all(map(_are_words, choices))):
             raise self._source.problem(call.lineno, "pattern must be a list of words, or of lists of alternatives.")
-        if math.prod(map(len, choices)) > MAX_ALTERNATIVES:
-            raise self._source.problem(call.lineno, f"a pattern may have at most {MAX_ALTERNATIVES} alternatives.")
+        if len(self.found.commands) + math.prod(map(len, choices)) > MAX_ENTRIES:
+            raise self._source.problem(call.lineno, f"the patterns stand for more than {MAX_ENTRIES:,} commands.")
         if str(decision) not in _DECISIONS:
             raise self._source.problem(nodes["decision"].lineno, "decision must be allow, prompt or forbidden.")
         verdict, reason = _DECISIONS[decision], str(given.get("justification", ""))
@@ -108,5 +106,6 @@ def read(source: Source) -> Permissions:
     found.commands = [Clause("ask", ANYTHING), *sorted(found.commands, key=lambda each: STRICTNESS[each.verdict])]
     outside = Scope(WRITING_TOOLS, outside_only=True, comment="Codex's sandbox keeps edits in the project.")
     found.paths[outside].append(Clause("ask", ANYTHING))
+    found.paths[outside._replace(tools=("bash",), access="write", line=REDIRECT)].append(Clause("ask", ANYTHING))
     found.remarks.append("Codex leaves the commands that no rule names to its sandbox. Here they ask.")
     return found

@@ -9,7 +9,8 @@ from forge.importers.model import REDIRECT, STRICTNESS, Clause, Draft, Permissio
 from forge.importers.precedence import covers, in_force, looser, verdict_on
 from forge.policy.shell.programs import DECLARATIONS, PROGRAMS, program_named
 
-_ASSIGNMENT = r"(^|[;|(`\n]|&&|([&{!]|\b(if|then|else|elif|do|while|until))\s)\s*\w+\+?="
+_COMMAND_START = r"(^|[;|(`\n]|&&|([&{!]|\b(if|then|else|elif|do|while|until))\s)\s*"
+_ASSIGNMENT = rf"{_COMMAND_START}\w+\+?="
 # One comment makes them one rule, and each rule with a regular expression costs time on every call.
 _OTHER_SPELLING = "In the source, an assignment in front or an option before the subcommand makes it another command."
 _NEED_NO_ALLOW = ("find", "test", "[", "set", *sorted(DECLARATIONS))
@@ -32,10 +33,13 @@ def _allowing(clause: Clause) -> Iterator[Draft]:
 
 def _restricting(clause: Clause, later: Sequence[Clause]) -> Iterator[Draft]:
     rule = Draft(clause.verdict, reason=clause.reason)
+    by_text = rule._replace(tools=("bash",), comment="A command's words cannot tell these, so the line's text does.")
     if (spelling := restricting(clause)) is None:
-        comment = "These are more than one command's words, so they are looked for in the line's text."
-        yield rule._replace(tools=("bash",), lines=(as_expression(clause),), comment=comment)
+        yield by_text._replace(lines=(as_expression(clause),))
         return
+    if (program := _program(clause)).endswith("*"):
+        # `deploy*` is also `deploy/run.sh`, which Forge knows as `run.sh`.
+        yield by_text._replace(lines=(rf"{_COMMAND_START}{re.escape(program[:-1])}\S*/",))
     exempt = [(each, found) for each in looser(clause, later) if (found := granting(each))]
     prefixes = tuple(command for _, found in exempt if not found.exact for command in found.commands)
     whole = tuple(
@@ -66,7 +70,8 @@ def _behind_wrappers(default: Verdict, clauses: Sequence[Clause]) -> Iterator[Dr
     """Forge asks for no allow rule for these, whereas the source leaves them to its default."""
     comment = "Forge would pass these or look through them. To the source they are commands like any other."
     wrappers = (name for name, program in PROGRAMS.items() if program.wraps is not None and not program.own)
-    for name in (*wrappers, *_NEED_NO_ALLOW):
+    allows_some = bool(looser(clauses[0], clauses))
+    for name in (*(wrappers if allows_some else ["exec"]), *_NEED_NO_ALLOW):
         if verdict_on(f"{name} _", clauses) == default:
             own = [each for each in looser(Clause(default, name, may_go_on=True), clauses) if _program(each) == name]
             spellings = [found for each in own if (found := granting(each))]
@@ -108,7 +113,7 @@ def command_rules(permissions: Permissions) -> tuple[Verdict, list[Draft]]:
         elif default.verdict != "allow":
             rules += _allowing(clause)
             rules += [Draft(default.verdict, commands=clause.but)] if clause.but else []
-    if default.verdict != "allow" and not looser(default, clauses):
+    if default.verdict == "deny" and not looser(default, clauses):
         return default.verdict, [Draft(default.verdict, ("bash",), reason=default.reason), *rules]
     rules += _behind_options(clauses)
     rules += _joined(clauses) if permissions.judges_whole_line else ()

@@ -86,5 +86,6 @@ def as_expression(clause: Clause, any_text: str = r"[\s\S]*") -> str:
 
     pattern = clause.pattern
     body = "".join(map(piece, re.findall(r" ?(?:\||>>?) ?|[\s\S]", pattern.strip("*")))).removeprefix(r"\s*")
+    body = re.sub(rf"(\\s\*)?{re.escape(any_text)}(\\s\*)?", lambda _: any_text, body)
     start = r"\b" if re.match(r"\w", pattern, re.ASCII) else ""
     return start + body + ("" if pattern.endswith("*") else r"(?![^\s;&|)`])")

@@ -36,7 +36,8 @@ class Imported(NamedTuple):
 
 
 def _require_bounded(source: Source, found: Permissions) -> None:
-    if max(len(found.entries), len(found.commands), len(found.tools) // 4) > MAX_ENTRIES:
+    # One name of an MCP tool can have several readings.
+    if len(found.entries) > MAX_ENTRIES or len(found.tools) > 4 * MAX_ENTRIES:
         raise source.problem(1, f"the file holds more than {MAX_ENTRIES:,} entries.")
     if any(len(entry.source) > MAX_ENTRY_LENGTH for entry in found.entries):
         raise source.problem(1, f"an entry is longer than {MAX_ENTRY_LENGTH:,} characters.")
@@ -63,7 +64,11 @@ def _confirm(found: Permissions, rulebook: Rulebook) -> None:
         if clause.verdict == "deny" or clause.pattern == ANYTHING or clause.pattern.partition(" ")[0] in KEYWORDS:
             continue
         sample = clause.pattern.replace("*", "x").replace("?", "x") + " x" * clause.may_go_on
-        if clause.entry and clause.entry.status == "carried" and verdict_on(sample, found.commands) == clause.verdict:
+        if clause.entry is None or clause.entry.status != "carried":
+            continue
+        if (theirs := verdict_on(sample, found.commands)) != clause.verdict:
+            clause.entry.note = f"In the source too, another entry overrides it with {theirs}."
+        else:
             line = sample.translate({1: "*", 2: "?"})
             verdict, reason = _verdict(rulebook, line)
             if STRICTNESS[verdict] > STRICTNESS[clause.verdict]:

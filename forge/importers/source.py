@@ -69,6 +69,8 @@ class Source:
 
     @cached_property
     def data(self) -> Members:
+        if not self.text.strip():
+            raise self.problem(1, "the file is empty.")
         depth = 0
         for token in _TOKEN.finditer(self.text):
             depth += (token[0] in "[{") - (token[0] in "]}")

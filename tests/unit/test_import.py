@@ -64,6 +64,7 @@ def test_claude_code(work):
 
 def test_codex(work):
     expected = {"bash git log": "allow", "bash git send-pack": "deny", "bash ls a": "ask", "bash ls '*'": "allow"}
+    expected |= {"bash git log > /srv/a": "ask", "write /srv/a": "ask", "write a": "allow"}
     assert verdicts(work, CODEX, RULES, expected) == expected
     text = converted(work, CODEX, RULES).text
     assert "reason: Ask Sam." in text and "{command: git push a}, expect: deny" in text
@@ -151,6 +152,7 @@ def test_source_text_stays_text(work, text):
         (CLAUDE, '{\n"permissions": {\n"deny": "Bash"}}', ":3: permissions.deny must be a list"),
         (CLAUDE, '{"permissions": {\n"defaultMode": "x"}}', ":2: defaultMode"),
         (CLAUDE, b'{\n"\xff": 1}', ":2: this is not UTF-8"),
+        (CLAUDE, "\n", ":1: the file is empty"),
         (CLAUDE, "[" * 5000, ":1: values are nested"),
         (CLAUDE, " " * (MAX_BYTES + 1), "larger than"),
         (CLAUDE, {"permissions": {"allow": ["Read"] * (MAX_ENTRIES + 1)}}, "more than 1,000 entries"),

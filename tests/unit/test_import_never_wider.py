@@ -146,7 +146,7 @@ COMMANDS = [
     *("git -C a status", "git -C a push", "git --no-pager push origin", "git main", "git tag a b main", "ls", "lsof"),
     *("rm a", "rm -rf a", "rm -rf b", "rm a -rf", "npm test", "npm test a", "npm run a:b", "npm --prefix a test"),
     *("env npm test", "timeout 5 git push", "A=1 npm test", "sh -c 'npm test'", "env", "export A=1", "test -f a"),
-    *("cat a.env", "cat a b.env c", "zcat a", "make a b", "/usr/bin/git push"),
+    *("cat a.env", "cat a b.env c", "zcat a", "make a b", "/usr/bin/git push", "lsx/run a"),
 ]
 COMMAND_PATTERNS = [
     *("*", "git *", "git*", "git", "git push", "git push *", "git push*", "git status", "git status *", "git * main"),
@@ -164,7 +164,7 @@ HOSTS = ["a.test", "x.a.test", "y.x.a.test", "b.test"]
 MCP_TOOLS = ["hub:get", "hub:get_all", "hub:drop", "my-db:drop", "my-db:run-sql", "hubby:get"]
 
 verdicts = st.sampled_from(ORDER)
-quick = settings(max_examples=25, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+quick = settings(max_examples=30, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 
 
 @pytest.fixture(autouse=True)
