@@ -1,5 +1,6 @@
 """Forge's files as a git revision has them."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from forge.config import snapshot
 from forge.config.diagnostics import ForgeError, one_line
+from forge.config.layout import FORGE_FOLDER
 from forge.config.snapshot import Snapshot
 
 
@@ -20,6 +22,15 @@ def commit_of(top: Path, revision: str) -> str:
     if not found:
         raise ForgeError(f"git knows no revision '{one_line(revision)}' in {top}. In a shallow clone, fetch it first.")
     return found.decode().strip()
+
+
+def projects(top: Path, commit: str) -> list[Path]:
+    """The folders with Forge's files that git keeps, at a commit or now."""
+    then = _git(top, "ls-tree", "-r", "-z", "--name-only", commit)
+    now = _git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    names = (f"/{name}/" for name in os.fsdecode((then or b"") + (now or b"")).split("\0"))
+    parts = (name.partition(f"/{FORGE_FOLDER}/") for name in names)
+    return sorted({top / folder[1:] for folder, found, _ in parts if found})
 
 
 class AtRevision(Snapshot):

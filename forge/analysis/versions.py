@@ -5,8 +5,9 @@ from pathlib import Path
 
 from forge.analysis.bench import Bench
 from forge.analysis.difference import Difference, compare
-from forge.analysis.revision import AtRevision, commit_of
+from forge.analysis.revision import AtRevision, commit_of, projects
 from forge.config.diagnostics import ConfigError, ForgeError
+from forge.config.layout import Layout
 from forge.config.library import POLICIES, PRESETS, Kind, Library, is_path
 from forge.config.presets import load_preset
 from forge.engine import Forge
@@ -24,13 +25,21 @@ def _has(library: Library, selector: str) -> bool:
     return any(scope.replace("user", "global") in ("", each.scope) for each in found)
 
 
+def _as_merged(layout: Layout, kept: list[Path]) -> Layout:
+    """In a linked worktree the main checkout's copies hold too, and would hide a change until it is merged."""
+    places = tuple(place for place in layout.places if (own := layout.here(place)) == place or own not in kept)
+    return layout._replace(places=places, sources=() if layout.root in kept else layout.sources)
+
+
 class Base:
     """The files as a git revision has them, against those on disk."""
 
     def __init__(self, revision: str) -> None:
         layout = Forge().layout
+        commit = commit_of(layout.top, revision)
+        layout = _as_merged(layout, projects(layout.top, commit))
         self._now = Library(layout)
-        self._then = Library(layout, AtRevision(layout.top, commit_of(layout.top, revision)))
+        self._then = Library(layout, AtRevision(layout.top, commit))
 
     def _open_then(self, selector: str) -> Forge:
         try:
@@ -42,7 +51,7 @@ class Base:
         """A preset that only one side has is compared with none."""
         selector = str(chosen(selector).preset)
         is_deleted = not _has(self._now, selector) and _has(self._then, selector)
-        after = Forge.open(NONE if is_deleted else selector)
+        after = Forge.open(NONE if is_deleted else selector, library=lambda _: self._now)
         return compare(self._open_then(selector), after, same_file=True)
 
     def compare_all(self) -> dict[str, Difference]:

@@ -85,6 +85,17 @@ def test_a_policy_in_a_submodule_or_behind_a_link_is_read_at_its_own_commit(work
     assert diff("--base", "main")[0] == [("bash", "dd"), ("bash", "rm")]
 
 
+def test_in_a_linked_worktree_the_main_checkout_hides_no_change(work, tmp_path):
+    work.write(".pi/forge/policy.yaml", "rules: [{verdict: deny, commands: [rm]}]\n")
+    work.preset("rules: [{verdict: deny, commands: [dd]}]\n")
+    commit()
+    git("worktree", "add", tree := tmp_path / "tree")
+    (tree / ".pi/forge/policy.yaml").write_text("rules: []\n")
+    assert diff("--base", "main", cwd=tree) == [[("bash", "rm")], []]
+    git("-C", tree, "rm", "-rf", ".pi")
+    assert {("bash", "rm"), ("bash", "dd")} <= set(diff("--base", "main", cwd=tree)[0])
+
+
 def test_an_ignored_file_is_the_same_on_both_sides(work):
     work.write(".gitignore", "local.yaml\n")
     work.preset("tools: {deny: [write]}\n", "local")
