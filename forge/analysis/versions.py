@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from forge.analysis.bench import Bench
 from forge.analysis.difference import Difference, compare
@@ -34,16 +35,21 @@ def _as_merged(layout: Layout, kept: list[Path]) -> Layout:
 class Base:
     """The files as a git revision has them, against those on disk."""
 
-    def __init__(self, revision: str) -> None:
-        layout = Forge().layout
-        commit = commit_of(layout.top, revision)
-        layout = _as_merged(layout, projects(layout.top, commit))
+    def __init__(self, revision: str, project: Path | None = None) -> None:
+        self._where: dict[str, Any] = {"cwd": project, "root": str(project)} if project else {}
+        layout = Forge(**self._where).layout
+        self._commit = commit_of(layout.top, revision)
+        self._projects = projects(layout.top, self._commit)
+        layout = _as_merged(layout, self._projects)
         self._now = Library(layout)
-        self._then = Library(layout, AtRevision(layout.top, commit))
+        self._then = Library(layout, AtRevision(layout.top, self._commit))
+
+    def _open(self, selector: str, library: Library) -> Forge:
+        return Forge.open(selector, library=lambda _: library, **self._where)
 
     def _open_then(self, selector: str) -> Forge:
         try:
-            return Forge.open(selector if _has(self._then, selector) else NONE, library=lambda _: self._then)
+            return self._open(selector if _has(self._then, selector) else NONE, self._then)
         except ForgeError as problem:
             raise ForgeError(f"{_BASE}{problem}") from problem
 
@@ -51,16 +57,25 @@ class Base:
         """A preset that only one side has is compared with none."""
         selector = str(chosen(selector).preset)
         is_deleted = not _has(self._now, selector) and _has(self._then, selector)
-        after = Forge.open(NONE if is_deleted else selector, library=lambda _: self._now)
+        after = self._open(NONE if is_deleted else selector, self._now)
         return compare(self._open_then(selector), after, same_file=True)
 
-    def compare_all(self) -> dict[str, Difference]:
+    def _compare_project(self) -> dict[str, Difference]:
         """The policies under no preset, then what each of the project's presets adds to that."""
         standing = self.compare(NONE)
         keys = dict.fromkeys(
             each.key for library in (self._now, self._then) for each in library.all(PRESETS, ("project",))
         )
         return {NONE: standing} | {key: self.compare(key).without(standing) for key in keys}
+
+    def compare_all(self) -> dict[tuple[str, str], Difference]:
+        """By preset and folder: this project, whose folder is empty, then what each one below it adds."""
+        own, root = self._compare_project(), self._now.layout.root
+        found = {(key, ""): each for key, each in own.items()}
+        for folder in (each for each in self._projects if root in each.parents and each.is_dir()):
+            for key, each in Base(self._commit, folder)._compare_project().items():
+                found[key, str(folder.relative_to(root))] = each.without(own[NONE])
+        return found
 
 
 def _users(bench: Bench, path: Path) -> list[str]:

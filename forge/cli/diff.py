@@ -35,6 +35,14 @@ def _report(found: Mapping[str, Difference]) -> None:
     say(f"Wider: {wider}. Narrower: {narrower}." if wider or narrower else "No change in what is permitted.")
 
 
+def _place(preset: str, folder: str) -> dict[str, str]:
+    return {"preset": preset} | ({"project": folder} if folder else {})
+
+
+def _title(preset: str, folder: str) -> str:
+    return f"under {'no preset' if preset == 'none' else preset}" + (f" in {folder}/" if folder else "")
+
+
 def diff(
     presets: Annotated[list[str] | None, typer.Argument(metavar="[A] [B]", help="Ids, paths, or none.")] = None,
     base: Annotated[str | None, typer.Option(metavar="GIT_REV", help="Compare with this revision's files.")] = None,
@@ -43,13 +51,13 @@ def diff(
 ) -> None:
     """Show what a change permits that was not permitted before, and the reverse.
 
-    With --base and no preset, this covers the policies and every preset of the project.
+    With --base and no preset, this covers the policies and every preset of the project and of those below it.
     """
     match presets or [], base:
         case [old, new], None:
-            found = {new: compare(Forge.open(old), Forge.open(new))}
+            found = {(new, ""): compare(Forge.open(old), Forge.open(new))}
         case [preset], str():
-            found = {preset: Base(base).compare(preset)}
+            found = {(preset, ""): Base(base).compare(preset)}
         case [], str():
             found = Base(base).compare_all()
         case _:
@@ -57,10 +65,10 @@ def diff(
     if as_json:
         say_json(
             {
-                name: [each.as_json() | {"preset": key} for key in found for each in getattr(found[key], name)]
+                name: [each.as_json() | _place(*key) for key in found for each in getattr(found[key], name)]
                 for name in ("wider", "narrower")
             }
         )
     else:
-        _report({"under no preset" if key == "none" else f"under {key}": each for key, each in found.items()})
+        _report({_title(*key): each for key, each in found.items()})
     raise typer.Exit(1 if fail_on_wider and any(each.wider for each in found.values()) else 0)

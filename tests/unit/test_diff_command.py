@@ -96,6 +96,18 @@ def test_in_a_linked_worktree_the_main_checkout_hides_no_change(work, tmp_path):
     assert {("bash", "rm"), ("bash", "dd")} <= set(diff("--base", "main", cwd=tree)[0])
 
 
+def test_a_project_in_a_folder_below_is_compared_too(work):
+    outer = work.write(".pi/forge/policy.yaml", "rules: [{verdict: deny, commands: [dd]}]\n")
+    work.write("api/.pi/forge/policy.yaml", "rules: [{verdict: deny, commands: [rm]}]\n")
+    work.write("api/main.py", "")
+    commit()
+    assert diff("--base", "main") == [[], []]
+    outer.write_text("rules: []\n")
+    git("rm", "-r", "api/.pi")
+    assert diff("--base", "main") == [[("bash", "dd"), ("bash", "rm")], []]
+    assert "Wider, under no preset in api/:" in forge_cli("diff", "--base", "main").stdout
+
+
 def test_an_ignored_file_is_the_same_on_both_sides(work):
     work.write(".gitignore", "local.yaml\n")
     work.preset("tools: {deny: [write]}\n", "local")
