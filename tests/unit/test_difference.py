@@ -207,6 +207,24 @@ def test_a_rewrite_that_means_the_same_shows_nothing(work, old, new):
     assert changes(old, new) == changes(new, old) == [[], []]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "keys"),
+    [
+        ("network: [a.org], env: [A]", "network: ['*.org'], env: [A, B]", ["network", "env"]),
+        ("outside: [git push], localPorts: [80]", "outside: [git], localPorts: [80, 81]", ["localPorts", "outside"]),
+        ("mode: required, publish: []", "mode: required", ["publish"]),
+        ("network: ['*.org', a.org]", "network: ['*.org']", []),
+    ],
+)
+def test_a_policys_ceilings_are_compared_though_no_preset_reaches_them(work, old, new, keys):
+    layout = find_layout()
+    texts = (f"sandbox: {{{each}}}" for each in (old, new))
+    before, after = (Bench(layout, {layout.project / "policy.yaml": text}).open("none") for text in texts)
+    raised, lowered = compare(before, after), compare(after, before)
+    assert [each.setting for each in raised.wider] == [f"sandbox.{key}" for key in keys]
+    assert (raised.narrower, lowered.wider, len(lowered.narrower)) == ([], [], len(keys))
+
+
 def test_what_cannot_be_worked_out_counts_as_wider_and_says_so(work):
     old, new = (on_tool("when", f"{{q: {{pattern: '{each}'}}}}") for each in ("(?<!a)b", "(?<![ac])b"))
     (finding,) = compare(opened(old), opened(new)).wider

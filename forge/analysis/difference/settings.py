@@ -9,6 +9,8 @@ from forge.analysis.difference.patterns import FRESH, name_within
 from forge.analysis.difference.side import Side
 from forge.analysis.difference.trials import Trials
 from forge.config import domains
+from forge.config.models import Sandbox
+from forge.config.names import grants
 from forge.config.presets import Offer
 from forge.policy.terms import Terms
 from forge.policy.toolset import CONTROL_TOOL, ESCALATION_TOOL
@@ -24,11 +26,13 @@ def _lists(trials: Trials, name: str, old: Iterable[Any], new: Iterable[Any], *,
             trials.setting(name, change, *((None, entry) if is_added else (entry, None)), wider=is_added == grants)
 
 
-def _leaves(terms: Terms, entry: str) -> bool:
+def _is_among(entry: str, entries: Iterable[str]) -> bool:
     part = command_part(entry, restricts=True)
-    return all(
-        any(within(part, command_part(e, restricts=True), restricts=True) for e in each) for each in terms.outside
-    )
+    return any(within(part, command_part(each, restricts=True), restricts=True) for each in entries)
+
+
+def _leaves(terms: Terms, entry: str) -> bool:
+    return all(_is_among(entry, each) for each in terms.outside)
 
 
 def _variables(terms: Terms) -> list[str]:
@@ -58,6 +62,35 @@ def _sandbox(trials: Trials) -> None:
         entries = dict.fromkeys([*entries_of(old), *entries_of(new)])
         lost, gained = ([e for e in entries if holds(a, e) and not holds(b, e)] for a, b in ((old, new), (new, old)))
         _lists(trials, f"sandbox.{name}", lost, gained)
+
+
+def _fits_ceilings(terms: Terms, field: str, entry: Any) -> bool:
+    ceilings = [getattr(each, field) for each in terms.limiting(field)]
+    if field == "outside":
+        return all(_is_among(entry, each) for each in ceilings)
+    if field == "network":
+        return all(domains.listed(each, domains.canonical(entry)) for each in ceilings)
+    return all(grants(each, entry.replace("*", "\x7f")) if field == "env" else entry in each for each in ceilings)
+
+
+def _ceilings(trials: Trials) -> None:
+    """A policy's also bind the presets that are not compared, such as each person's own."""
+    old, new = (side.book.terms._replace(ceilings=_of_policies(side)) for side in trials.sides)
+    for key in _SANDBOX_LISTS:
+        field = "local_ports" if key == "localPorts" else key
+        name = f"sandbox.{key}"
+        had, has = bool(old.limiting(field)), bool(new.limiting(field))
+        if had != has:
+            trials.setting(name, f"{name} {'now has a' if has else 'no longer has a'} ceiling", had, has, wider=had)
+            continue
+        for entry in dict.fromkeys(e for terms in (old, new) for c in terms.limiting(field) for e in getattr(c, field)):
+            if (fits := _fits_ceilings(new, field, entry)) != _fits_ceilings(old, field, entry):
+                change = f"the ceiling on {name} {'gains' if fits else 'loses'} {entry}"
+                trials.setting(name, change, *((None, entry) if fits else (entry, None)), wider=fits)
+
+
+def _of_policies(side: Side) -> tuple[Sandbox, ...]:
+    return tuple(policy.model.sandbox for policy in side.forge.policies)
 
 
 def _ways_out(trials: Trials) -> None:
@@ -123,6 +156,7 @@ def _switch(trials: Trials, name: str, old: bool, new: bool, *, grants: bool) ->
 def setting_changes(trials: Trials, *, same_file: bool) -> None:
     before, after = trials.sides
     _sandbox(trials)
+    _ceilings(trials)
     _ways_out(trials)
     _bindings(trials)
     _lists(trials, "toolArguments", _declared(before, after), _declared(after, before), grants=False)
