@@ -126,6 +126,16 @@ LOOSER = {
         ['pay {"to": "b"}', 'pay {"to": "c"}'],
     ),
     "a bound": (on_tool("unless", "{n: {maximum: 10}}"), on_tool("unless", "{n: {maximum: 11}}"), ['pay {"n": 11}']),
+    "each bound": (
+        on_tool("unless", "{m: {maximum: 5}, n: {minimum: 1, maximum: 10}}"),
+        on_tool("unless", "{m: {maximum: 9}, n: {minimum: 0, maximum: 20}}"),
+        ['pay {"m": 5, "n": 0}', 'pay {"m": 5, "n": 20}', 'pay {"m": 9, "n": 1}'],
+    ),
+    "a value that another argument had already": (
+        on_tool("unless", "{a: {enum: [x]}, b: {enum: [y]}}"),
+        on_tool("unless", "{a: {enum: [x, y]}, b: {enum: [y, x]}}"),
+        ['pay {"a": "x", "b": "x"}', 'pay {"a": "y", "b": "y"}'],
+    ),
     "an open bound": (
         on_tool("when", "{n: {minimum: 0.5}}"),
         on_tool("when", "{n: {exclusiveMinimum: 0.5}}"),

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import ge, gt, le, lt
 from typing import Any, NamedTuple
 
 from jsonschema import Draft202012Validator
@@ -16,7 +17,7 @@ from forge.config.timelimit import within_limit
 MAX_SAMPLES = 3000
 
 _ABSENT: Any = object()
-_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_BOUNDS = {"minimum": ge, "maximum": le, "exclusiveMinimum": gt, "exclusiveMaximum": lt}
 _LENGTHS = ("minLength", "maxLength")
 _BRANCHES = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", "$comment", "$schema")
@@ -45,11 +46,41 @@ def _own_constants(parts: Sequence[Mapping[str, Any]]) -> list[Any]:
     return [value for part in parts for value in (*([part["const"]] if "const" in part else []), *part.get("enum", ()))]
 
 
-def constants(schemas: Sequence[Any]) -> set[str]:
-    """As JSON, at any depth."""
+class Mark(NamedTuple):
+    """One constant of an argument, or one end of its range."""
+
+    path: tuple[str, ...]
+    constant: str | None
+    """As JSON."""
+    end: str | None = None
+
+    def __str__(self) -> str:
+        name = ".".join(self.path)
+        return f"the {self.end} of {name}" if self.end else f"{name} {self.constant}".strip()
+
+
+def marks(schemas: Sequence[Any], path: tuple[str, ...] = ()) -> dict[Mark, set[tuple[str, float]]]:
+    """At any depth, with the bounds that make up each end."""
     parts = list(_branches(schemas))
-    inner = [each for part in parts for each in part.get("properties", {}).values()]
-    return {json.dumps(value) for value in _own_constants(parts)} | (constants(inner) if inner else set())
+    found: dict[Mark, set[tuple[str, float]]] = {Mark(path, json.dumps(each)): set() for each in _own_constants(parts)}
+    for part in parts:
+        for name in (each for each in _BOUNDS if each in part):
+            found.setdefault(Mark(path, None, name.lower().removeprefix("exclusive")), set()).add((name, part[name]))
+    for name in dict.fromkeys(name for part in parts for name in part.get("properties", ())):
+        found |= marks([part.get("properties", {}).get(name) for part in parts], (*path, name))
+    return found
+
+
+def crosses(given: Any, mark: Mark, versions: Sequence[set[tuple[str, float]]]) -> bool:
+    """Whether arguments hold the constant, or lie within the end in only one of its versions."""
+    for name in mark.path:
+        if not isinstance(given, dict) or name not in given:
+            return False
+        given = given[name]
+    if mark.end is None:
+        return json.dumps(given) == mark.constant
+    is_number = type(given) in (int, float)
+    return is_number and len({all(_BOUNDS[name](given, bound) for name, bound in each) for each in versions}) > 1
 
 
 def _numbers(marks: Sequence[float]) -> list[float]:

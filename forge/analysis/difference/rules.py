@@ -1,13 +1,12 @@
 """Changes in rules, in `otherCommands` and in `wrappers`."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 
 from forge.analysis.difference.atoms import STRICTNESS, Atom, Part, command_part, is_covered
 from forge.analysis.difference.calls import Call
-from forge.analysis.difference.conditions import arguments_for, constants
+from forge.analysis.difference.conditions import arguments_for, crosses, marks
 from forge.analysis.difference.side import Side
 from forge.analysis.difference.trials import Trials
 from forge.policy.paths import inside
@@ -77,12 +76,13 @@ class _Change:
         return f"changed: {old}" + f", now {new}" * (str(old) != str(new))
 
     def _fitting(self, atom: Atom) -> Iterator[Call]:
-        schemas = [each.schema for each in (atom, *self._kin)]
+        # In the same order for both versions of an entry, so that they find the same witness.
+        schemas = [each.schema for each in ((*self._kin, atom) if self._is_new else (atom, *self._kin))]
         for call in self._trials.calls.fitting(atom, self._tools[:_USUAL_TOOLS]):
             yield from (Call(call.tool, call.input | given) for given in arguments_for(schemas).values)
 
     def _groups(self) -> Iterator[tuple[str, list[Call]]]:
-        """Calls for each exception and each constant that differs, then the rest."""
+        """Calls for each exception, constant and bound that differs, then the rest."""
         atom, calls = self._atom, list(self._fitting(self._atom))
         theirs = {part for each in self._kin for part in each.exceptions}
         for part in sorted(atom.exceptions - theirs, key=lambda each: each.text):
@@ -90,10 +90,18 @@ class _Change:
             # Even a new rule's exception can open something: a folder in the sandbox.
             if self._kin or part.kind == "path":
                 yield f"{verb}: the exception {part.text}", list(self._exempt(atom, part))
-        own, others = constants([atom.schema]), constants([each.schema for each in self._kin])
-        for value in sorted(own - others):
-            yield f"{self._label}, for {value}", [call for call in calls if _holds(call.input, value)]
-        yield self._label, [call for call in calls if not any(_holds(call.input, value) for value in own ^ others)]
+        own, others = marks([atom.schema]), marks([each.schema for each in self._kin])
+        moved = {
+            mark: [own.get(mark, set()), others.get(mark, set())]
+            for mark in sorted({*own, *others}, key=str)
+            if own.get(mark) != others.get(mark) and (self._kin or not mark.end)
+        }
+        crossing = [(call, [mark for mark in moved if crosses(call.input, mark, moved[mark])]) for call in calls]
+        crossing.sort(key=lambda each: len(each[1]))
+        # With several other versions, what only they have may be another entry's change.
+        for mark in (each for each in moved if each in own or len(self._kin) == 1):
+            yield f"{self._label}, for {mark}", [call for call, crossed in crossing if mark in crossed]
+        yield self._label, [call for call, crossed in crossing if not crossed]
 
     def _is_moot(self) -> bool:
         atom, side, other = self._atom, self._side, self._other
@@ -135,12 +143,6 @@ class _Change:
         if common := atom.narrowed(exception):
             yield from self._fitting(atom.having(exception))
             yield from self._fitting(common)
-
-
-def _holds(given: object, value: str) -> bool:
-    return json.dumps(given) == value or (
-        isinstance(given, dict) and any(_holds(each, value) for each in given.values())
-    )
 
 
 def _other_commands(trials: Trials) -> None:
