@@ -18,6 +18,9 @@ _SHELL_LINE = re.compile(r"(?i)cmd|commands?|script")
 _FILE = re.compile(r"(?i)\w*path|files?|file_?name")
 _FILE_TEXT = re.compile(r"(?i)contents?|text|data|edits|patch|(old|new)_?(text|str|string)")
 _LABEL = re.compile(r"[\w.:-]{1,60}")
+_VALUE = re.compile(r"(?i)(new_?)?values?|text")
+_NAMING = re.compile(r"(?i)\w*name|key|header|var(iable)?|param(eter)?|field|label|element|selector")
+_SQL_PASSWORD = re.compile(r"""(?i)(\b(?:password|identified (?:with \w{1,40} )?by) {1,9})(?:'[^']*+'?)++""")
 
 
 def _labels_a_secret(value: Any) -> bool:
@@ -27,8 +30,17 @@ def _labels_a_secret(value: Any) -> bool:
 def _is_secret(name: str, value: Any, holder: Mapping[Any, Any]) -> bool:
     if value is None or isinstance(value, bool) or (isinstance(value, int) and name.lower().endswith("tokens")):
         return False
-    labels = (label for key, label in holder.items() if str(key).lower() in ("name", "key", "header"))
-    return names_a_secret(name) or (name.lower() == "value" and any(map(_labels_a_secret, labels)))
+    return names_a_secret(name) or bool(_VALUE.fullmatch(name) and _is_for_a_secret(holder))
+
+
+def _is_for_a_secret(holder: Mapping[Any, Any]) -> bool:
+    """As in {"name": "/db/password", "value": V}, or a browser's {"element": "Password field", "text": V}."""
+    labels = ((str(key), label) for key, label in holder.items() if _NAMING.fullmatch(str(key)[:_MAX_TEXT]))
+    return any(
+        (key.lower() != "key" and names_a_secret(key[:_MAX_TEXT]))
+        or (isinstance(label, str) and names_a_secret(label[:_MAX_TEXT]))
+        for key, label in labels
+    )
 
 
 class _Keeper:
@@ -78,7 +90,7 @@ class _Keeper:
         return kept
 
     def _text(self, text: str, name: str) -> str:
-        text = text[:MAX_READ]
+        text = _SQL_PASSWORD.sub(lambda found: found[1] + REDACTED, text[:MAX_READ])
         text = redact(without_heredocs(text)[0] if _SHELL_LINE.fullmatch(name) else text)
         self._room -= min(len(text), _MAX_TEXT)
         return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + LEFT_OUT
