@@ -180,6 +180,7 @@ class Bounds:
         return [
             *(f"{glob.escape(folder)}/**" for folder in folders),
             f"{glob.escape(self.top)}/**/.pi/**",
+            *map(glob.escape, sorted(self._book.protection.links)),
             *(each for each in self._closed.globs if not each.startswith("/proc")),
             *self._states.globs,
             *self._granted.globs,

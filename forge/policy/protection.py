@@ -11,7 +11,7 @@ from forge.config.bundled import DATA, PACKAGE
 from forge.config.layout import FORGE_FOLDER, Layout, programs_folder
 from forge.config.library import KINDS, is_policy
 from forge.policy.disk import Disk
-from forge.policy.paths import Target, descend, inside
+from forge.policy.paths import Target, descend, inside, lineage
 
 
 def _folded(path: str) -> str:
@@ -44,8 +44,9 @@ class Protection:
     def __init__(self, layout: Layout, files: Iterable[str], disk: Disk) -> None:
         self._disk = disk
         self._layout = layout
+        self._files = list(files)
         folders = [layout.root / ".pi", layout.cwd / ".pi", layout.user, layout.agent, PACKAGE, DATA / "presets"]
-        self._named = [*map(str, (*folders, DATA / "capabilities", DATA / "compat", *_shipped(layout))), *files]
+        self._named = [*map(str, (*folders, DATA / "capabilities", DATA / "compat", *_shipped(layout))), *self._files]
 
     def _around(self) -> Iterator[Path]:
         """What a later start would read, or find its files by, whether or not it is there yet."""
@@ -76,10 +77,27 @@ class Protection:
         return sorted({form for path in named for form in (path, self._disk.resolve(path))})
 
     @cached_property
+    def links(self) -> set[str]:
+        """The symlinks on the way to a file in force. Only they are protected, not all else that they lead to."""
+        found: set[str] = set()
+        pending = list(self._files)
+        while pending:
+            for step in lineage(os.path.normpath(pending.pop())):
+                folder, name = os.path.split(step)
+                if (target := self._disk.link(step)) and (
+                    link := os.path.join(self._disk.resolve(folder), name)
+                ) not in found:
+                    found |= {link, step}
+                    pending.append(os.path.join(os.path.dirname(link), target))
+        return found
+
+    @cached_property
     def _prefixes(self) -> tuple[str, ...]:
         return tuple(_folded(f"{path}/") for path in self.paths)
 
     def covers(self, target: Target) -> bool:
+        if target.name in self.links:
+            return True
         # A .pi folder anywhere in the repository would be the project for a Pi started there.
         return any(_folded(f"{path}/").startswith(self._prefixes) or self._is_in_pi_folder(path) for path in target)
 

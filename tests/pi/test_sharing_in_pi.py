@@ -90,3 +90,13 @@ def test_the_sandbox_keeps_parents_and_packages_as_they_are(box):
 def test_a_policys_tests_go_through_real_pi(pi):
     pi.write(POLICY, forbidding("a") + "tests: [{tool: read, input: {path: a}, expect: deny}]")
     assert forge_in(pi, "test", "--host", pi.pi.version).stdout == "1 passed, 0 failed\n"
+
+
+@pytest.mark.parametrize("box", [(NEWEST, "root")], indirect=True)
+def test_the_sandbox_puts_back_a_link_on_the_way_to_a_parent(box):
+    box.write("real/company.yaml", "rules: [{verdict: deny, commands: [dd]}]\n")
+    (link := box.project / "vendor").symlink_to("real")
+    box.write(".pi/forge/policy.yaml", "extends: ../../vendor/company.yaml\n")
+    with box.open():
+        box.run("""python3 -c 'import os; open("vendor/notes", "w"); os.unlink("vendor"); os.symlink(".", "vendor")'""")
+    assert (str(link.readlink()), (link / "notes").exists()) == ("real", True)

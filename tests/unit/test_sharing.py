@@ -215,3 +215,13 @@ def test_the_pre_commit_hook_sees_a_deleted_parent(work):
     git("rm", "shared/base.yaml", cwd=work.project)
     refused = pre_commit()
     assert (refused.returncode, "there is no file" in refused.stdout) == (1, True)
+
+
+def test_a_link_on_the_way_to_a_parent_cannot_be_pointed_elsewhere(work):
+    work.write("real/company.yaml", "rules: [{verdict: deny, commands: [dd]}]\n")
+    (work.project / "middle").symlink_to("real")
+    (work.project / "vendor").symlink_to("middle")
+    work.write(".pi/forge/policy.yaml", "extends: ../../vendor/company.yaml\n")
+    forge = Forge.open()
+    lines = ("ln -sfn other vendor", "rm middle", "touch vendor/notes.txt")
+    assert [verdict(forge, "bash", command=line) for line in lines] == ["deny", "deny", "allow"]
