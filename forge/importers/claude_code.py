@@ -28,10 +28,10 @@ _MODES: dict[str, Verdict] = {
     "dontAsk": "deny",
     "bypassPermissions": "allow",
 }
-_FILE_READERS = ("ls", "cat", "head", "tail", "grep", "wc", "diff", "stat", "du", "find")
+_FILE_READERS = ("ls", "cat", "head", "tail", "grep", "wc", "diff", "stat", "du", "find", "cd")
 _FIND_ACTS = ("find -delete", "find -exec*", "find -ok*", "find -fprint*", "find -fls")
 _READ_ONLY: dict[str, Names] = {
-    **dict.fromkeys((*_FILE_READERS, "cd", "echo", "pwd", "which"), ()),
+    **dict.fromkeys((*_FILE_READERS, "echo", "pwd", "which"), ()),
     "git status": (),
     **{f"git {name}": (f"git {name} --output",) for name in ("diff", "log", "show")},
     "find": _FIND_ACTS,
@@ -94,8 +94,9 @@ class _Reader:
         if self._mode == "plan":
             found.paths[Scope(access="write")].append(Clause("deny", ANYTHING, reason="This is plan mode."))
         elif default != "allow" and any(each.verdict == "allow" for scope in _EDITS for each in found.paths[scope]):
-            guarded = Scope(WRITING_TOOLS, comment="Claude Code never edits these unasked.")
-            found.paths[guarded].append(_spelt(Clause(default, ""), ("./.git/**", "./.claude/**")))
+            for scope in (Scope(WRITING_TOOLS), _REDIRECTS):
+                guarded = scope._replace(comment="Claude Code never edits these unasked.")
+                found.paths[guarded].append(_spelt(Clause(default, ""), ("./.git/**", "./.claude/**")))
         if any(each.verdict == "allow" and each.pattern.startswith(MCP_PREFIX) for each in found.tools):
             # Pi reaches MCP tools through these, and each call inside is judged by itself.
             found.tools[1:1] = [Clause("allow", name) for name in SCRIPT_TOOLS]
@@ -154,7 +155,9 @@ class _Reader:
     def _command(self, clause: Clause, specifier: str) -> None:
         text = re.sub(r"\*+", "*", specifier.strip()).replace("?", literal("?"))
         words = re.sub(r" *[ :]\*\Z", "", text) or ANYTHING
-        self.found.commands.append(clause._replace(pattern=words, may_go_on=ANYTHING != words != text))
+        # No wildcard lets find delete or run a program.
+        but = _FIND_ACTS if clause.verdict == "allow" and text in ("find *", "find:*", "find*") else ()
+        self.found.commands.append(clause._replace(pattern=words, may_go_on=ANYTHING != words != text, but=but))
 
     def _file(self, clause: Clause, tool: str, pattern: str | None) -> None:
         scopes, restricts = _FILE_TOOLS[tool], clause.verdict != "allow"

@@ -107,6 +107,15 @@ def test_version_2_of_opencode_asks(work):
     assert verdicts(work, OPENCODE, content, expected) == expected
 
 
+def test_what_the_agents_always_ask_about_still_asks(work):
+    content = {"permissions": {"allow": ["Bash(find:*)", "Edit"]}}
+    asked = ("bash find a -exec ls {} +", "bash find a -delete", "bash cd /srv", "bash echo a > .claude/settings.json")
+    expected = dict.fromkeys(asked, "ask") | dict.fromkeys(("bash find /srv", "bash cd a", "bash echo a > b"), "allow")
+    assert verdicts(work, CLAUDE, content, expected) == expected
+    expected = dict.fromkeys((f"write {CODEX}", "edit .git/config", "bash git log > .git/hooks/a"), "ask")
+    assert verdicts(work, CODEX, RULES, expected) == expected
+
+
 def test_a_repeated_key_keeps_its_first_place(work):
     text = '{"permission": {"bash": {"git log": "ask", "git *": "deny", "git log": "allow"}}}'
     assert verdicts(work, OPENCODE, text, ["bash git log"]) == {"bash git log": "deny"}
