@@ -40,18 +40,25 @@ def _restricting(clause: Clause, later: Sequence[Clause]) -> Iterator[Draft]:
     if (program := _program(clause)).endswith("*"):
         # `deploy*` is also `deploy/run.sh`, which Forge knows as `run.sh`.
         yield by_text._replace(lines=(rf"{_COMMAND_START}{re.escape(program[:-1])}\S*/",))
-    exempt = [(each, found) for each in looser(clause, later) if (found := granting(each))]
+    yield from _excepting(
+        rule._replace(commands=spelling.commands, exact=spelling.exact), clause, looser(clause, later)
+    )
+
+
+def _excepting(rule: Draft, clause: Clause, exceptions: Sequence[Clause]) -> Iterator[Draft]:
+    exempt = [(each, found) for each in exceptions if (found := granting(each))]
     prefixes = tuple(command for _, found in exempt if not found.exact for command in found.commands)
     whole = tuple(
         command
         for each, found in exempt
-        if found.exact and "*" not in each.pattern and covers(clause, each)
+        if found.exact and "*" not in each.pattern.split() and covers(clause, each)
         for command in found.commands
     )
-    yield rule._replace(commands=spelling.commands, exact=spelling.exact, except_=prefixes + whole)
+    yield rule._replace(except_=prefixes + whole)
     if whole:
         comment = f"An exception is never exact, so this takes back the longer forms. {ONE_WORD} is any one word."
-        yield rule._replace(commands=tuple(f"{each} {ONE_WORD}" for each in whole), except_=prefixes, comment=comment)
+        longer = tuple(f"{each} {ONE_WORD}" for each in whole)
+        yield rule._replace(commands=longer, exact=False, except_=prefixes, comment=comment)
 
 
 def _behind_options(clauses: Sequence[Clause]) -> Iterator[Draft]:
@@ -63,7 +70,8 @@ def _behind_options(clauses: Sequence[Clause]) -> Iterator[Draft]:
             if program_named(name).subcommands and STRICTNESS[verdict] > STRICTNESS[clause.verdict]:
                 named = [each for each in clauses if each.pattern.startswith(f"{name} -") and each.verdict == "allow"]
                 spared = "".join(f"(?!{as_expression(each, '[^;&|]*')})" for each in named)
-                yield Draft(verdict, ("bash",), lines=(rf"{spared}\b{re.escape(name)}\s+-",), comment=_OTHER_SPELLING)
+                line = rf"{spared}(?<![\w./=-]){re.escape(name)}\s+-"
+                yield Draft(verdict, ("bash",), lines=(line,), comment=_OTHER_SPELLING)
 
 
 def _behind_wrappers(default: Verdict, clauses: Sequence[Clause]) -> Iterator[Draft]:
@@ -73,11 +81,10 @@ def _behind_wrappers(default: Verdict, clauses: Sequence[Clause]) -> Iterator[Dr
     allows_some = bool(looser(clauses[0], clauses))
     for name in (*(wrappers if allows_some else ["exec"]), *_NEED_NO_ALLOW):
         if verdict_on(f"{name} _", clauses) == default:
-            own = [each for each in looser(Clause(default, name, may_go_on=True), clauses) if _program(each) == name]
-            spellings = [found for each in own if (found := granting(each))]
-            exempt = tuple(command for found in spellings if not found.exact for command in found.commands)
+            every = Clause(default, name, may_go_on=True)
+            own = [each for each in looser(every, clauses) if _program(each) == name and each.pattern != name]
             command = name if verdict_on(name, clauses) == default else f"{name} {ONE_WORD}"
-            yield Draft(default, commands=(command,), except_=exempt, comment=comment)
+            yield from _excepting(Draft(default, commands=(command,), comment=comment), every, own)
     yield Draft(default, ("bash",), lines=(_ASSIGNMENT,), comment=_OTHER_SPELLING)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from forge.config.models import Names
 from forge.config.names import MCP_PREFIX, matches, underscored
-from forge.importers.model import ANYTHING, FETCH_TOOLS, SEARCH_TOOLS, Clause, Draft, Permissions
+from forge.importers.model import ANYTHING, FETCH_TOOLS, SEARCH_TOOLS, SUBAGENT_TOOLS, Clause, Draft, Permissions
 from forge.importers.precedence import covers, exceptions_to, in_force, looser
 from forge.policy.toolset import FILE_TOOLS, SCRIPT_TOOLS
 
@@ -41,7 +41,7 @@ def tool_terms(permissions: Permissions) -> ToolTerms:
     is_limited = default.verdict != "allow"
     if default.verdict == "ask":
         # Those that Forge can name still ask.
-        known = [default._replace(pattern=name) for name in (*SEARCH_TOOLS, *SCRIPT_TOOLS, ANY_MCP)]
+        known = [default._replace(pattern=name) for name in (*SEARCH_TOOLS, *SUBAGENT_TOOLS, *SCRIPT_TOOLS, ANY_MCP)]
         clauses = [each for each in known if not any(covers(own, each) for own in clauses)] + clauses
         default.narrow(_BLOCKED)
         permissions.remarks.append(f"{_BLOCKED} Add one that you use to tools.allow.")

@@ -116,6 +116,17 @@ def test_what_the_agents_always_ask_about_still_asks(work):
     assert verdicts(work, CODEX, RULES, expected) == expected
 
 
+def test_ordinary_calls_keep_the_verdict_of_the_source(work):
+    content = {"permissions": {"allow": ["Bash(bash ci.sh)"]}}
+    expected = dict.fromkeys(("bash bash ci.sh", "bash find . -name .git -prune"), "allow")
+    expected |= dict.fromkeys(("bash bash ci.sh a", "bash bash -c ls", "bash ls; git -C a log", "subagent"), "ask")
+    assert verdicts(work, CLAUDE, content, expected) == expected
+    expected = {"bash rm a.tmp": "allow", "bash rm a.tmp b": "deny", "bash rm a.tmp -r": "deny", "bash rm b": "deny"}
+    assert (
+        verdicts(work, OPENCODE, {"permission": {"bash": {"rm *": "deny", "rm *.tmp": "allow"}}}, expected) == expected
+    )
+
+
 def test_a_repeated_key_keeps_its_first_place(work):
     text = '{"permission": {"bash": {"git log": "ask", "git *": "deny", "git log": "allow"}}}'
     assert verdicts(work, OPENCODE, text, ["bash git log"]) == {"bash git log": "deny"}
