@@ -75,12 +75,25 @@ def _add(found: Permissions, tool: str, clause: Clause) -> None:
 
 
 def _clauses(source: Source, found: Permissions, holder: Members, *keys: str) -> Iterator[tuple[str, Clause]]:
+    switched_off: list[tuple[str, Clause]] = []
     for tool, is_on in source.members(holder.get("tools"), *keys, "tools").items():
         if not isinstance(is_on, bool):
             raise source.problem_at((*keys, "tools", tool), f"tools: {tool} must be true or false.")
         row = found.row(": ".join((*keys, "tools", tool, str(is_on).lower())))
-        yield "edit" if tool in _EDITING and not is_on else tool, Clause("allow" if is_on else "deny", ANYTHING, row)
-    yield from by_tool(source, found, holder.get("permission"), *keys, "permission")
+        name, clause = (
+            "edit" if tool in _EDITING and not is_on else tool,
+            Clause("allow" if is_on else "deny", ANYTHING, row),
+        )
+        yield name, clause
+        if is_on:
+            switched_off = [each for each in switched_off if not (fits(each[0], name) or fits(name, each[0]))]
+        elif name != ANYTHING:
+            switched_off.append((name, clause))
+    for tool, clause in by_tool(source, found, holder.get("permission"), *keys, "permission"):
+        yield tool, clause
+        if tool == clause.pattern == ANYTHING:
+            # Whoever switched a tool off did not mean the catch-all to switch it on again.
+            yield from switched_off
     listed = holder.get("permissions", [])
     for rule in listed if isinstance(listed, list) else [None]:
         if not (isinstance(rule, dict) and all(isinstance(rule.get(key), str) for key in ("action", "resource"))):

@@ -127,6 +127,12 @@ def test_ordinary_calls_keep_the_verdict_of_the_source(work):
     )
 
 
+def test_a_catch_all_does_not_switch_a_tool_on_again(work):
+    content = {"tools": {"write": False, "hub_*": False}, "permission": {"*": "allow"}}
+    expected = {"write a": "deny", "mcp__hub__get": "deny", "read a": "allow"}
+    assert verdicts(work, OPENCODE, content, expected) == expected
+
+
 def test_a_repeated_key_keeps_its_first_place(work):
     text = '{"permission": {"bash": {"git log": "ask", "git *": "deny", "git log": "allow"}}}'
     assert verdicts(work, OPENCODE, text, ["bash git log"]) == {"bash git log": "deny"}
