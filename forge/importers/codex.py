@@ -2,8 +2,8 @@
 
 import ast
 import itertools
-import json
 import math
+import re
 import shlex
 import warnings
 from typing import Any
@@ -16,6 +16,7 @@ from forge.importers.source import MAX_DEPTH, MAX_ENTRIES, Source
 _MAX_VALUES = 200_000
 _DECISIONS: dict[str, Verdict] = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
 _PARAMETERS = ("pattern", "decision", "match", "not_match", "justification")
+_STRING_OR_GAP = re.compile(r"""("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?:\s|#.*)+""")
 
 
 def _are_words(value: Any) -> bool:
@@ -43,11 +44,12 @@ class _Reader:
                 cause = "Forge reads only prefix_rule(...), host_executable(...) and constants that are set once."
                 raise self._source.problem(node.lineno, cause)
 
-    def _quoted(self, node: ast.stmt | ast.expr) -> str:
+    def _quoted(self, node: ast.stmt | ast.expr | ast.keyword) -> str:
+        """On one line, and without comments."""
         lines = self._lines[node.lineno - 1 : node.end_lineno]
         lines[-1] = lines[-1][: node.end_col_offset]
         lines[0] = lines[0][node.col_offset :]
-        return " ".join(line.decode().strip() for line in lines)
+        return _STRING_OR_GAP.sub(lambda found: found[1] or " ", b"\n".join(lines).decode())
 
     def _value(self, node: ast.expr, depth: int = 0) -> Any:
         if depth > MAX_DEPTH or next(self._count) > _MAX_VALUES:
@@ -65,6 +67,8 @@ class _Reader:
         nodes = dict(zip(_PARAMETERS, call.args, strict=False)) | {str(each.arg): each.value for each in call.keywords}
         if unknown := sorted(nodes.keys() - set(_PARAMETERS)):
             raise self._source.problem(nodes[unknown[0]].lineno, f"prefix_rule has no argument {unknown[0]}.")
+        if len(nodes) < len(call.args) + len(call.keywords):
+            raise self._source.problem(call.lineno, "prefix_rule has an argument twice, or too many.")
         given = {name: self._value(node) for name, node in nodes.items()}
         pattern, decision = given.get("pattern"), given.get("decision", "allow")
         choices = [[each] if isinstance(each, str) else each for each in pattern] if isinstance(pattern, list) else []
@@ -75,9 +79,7 @@ class _Reader:
         if str(decision) not in _DECISIONS:
             raise self._source.problem(nodes["decision"].lineno, "decision must be allow, prompt or forbidden.")
         verdict, reason = _DECISIONS[decision], str(given.get("justification", ""))
-        row = self.found.row(
-            f'prefix_rule(pattern = {self._written(nodes["pattern"], pattern)}, decision = "{decision}")'
-        )
+        row = self.found.row(self._written(call))
         for words in itertools.product(*choices):
             command = shlex.join(words)
             self.found.commands.append(Clause(verdict, literal(command), row, reason, True, (command,)))
@@ -85,9 +87,16 @@ class _Reader:
         for example in examples if isinstance(examples, list) else [examples]:
             self.found.examples.append((shlex.join(example) if _are_words(example) else str(example), verdict))
 
-    def _written(self, node: ast.expr, value: Any) -> str:
-        is_whole = node.lineno == node.end_lineno and isinstance(node, ast.List)
-        return self._quoted(node) if is_whole else json.dumps(value, ensure_ascii=False)
+    def _written(self, call: ast.Call) -> str:
+        """Of a call that takes several lines, only the pattern and the decision."""
+        kept: list[ast.expr | ast.keyword] = [
+            *call.args[:2],
+            *(each for each in call.keywords if each.arg in _PARAMETERS[:2]),
+        ]
+        if call.lineno == call.end_lineno:
+            return self._quoted(call)
+        rest = ["..."] if len(kept) < len(call.args) + len(call.keywords) else []
+        return f"prefix_rule({', '.join([*map(self._quoted, kept), *rest])})"
 
 
 def read(source: Source) -> Permissions:

@@ -133,6 +133,13 @@ def test_a_catch_all_does_not_switch_a_tool_on_again(work):
     assert verdicts(work, OPENCODE, content, expected) == expected
 
 
+def test_a_codex_rule_is_quoted_as_written(work):
+    line = "prefix_rule(pattern=['a'], justification='b  # c')"
+    text = f"{line}\nprefix_rule(\n  pattern = ['d', # why\n 'e'],\n  decision = 'prompt',\n  match = ['d e'],\n)"
+    rows = [each.source for each in converted(work, CODEX, text).entries]
+    assert rows == [line, "prefix_rule(pattern = ['d', 'e'], decision = 'prompt', ...)"]
+
+
 def test_a_repeated_key_keeps_its_first_place(work):
     text = '{"permission": {"bash": {"git log": "ask", "git *": "deny", "git log": "allow"}}}'
     assert verdicts(work, OPENCODE, text, ["bash git log"]) == {"bash git log": "deny"}
@@ -186,6 +193,7 @@ def test_source_text_stays_text(work, text):
         (CODEX, "prefix_rule(['a'])\nprefix_rule(", ":2: this is not Starlark"),
         (CODEX, "\nprefix_rule([open('made', 'w')])", ":2: Forge reads only"),
         (CODEX, "prefix_rule(['a'],\ndecision='deny')", ":2: decision"),
+        (CODEX, "\nprefix_rule(['a'], 'forbidden', decision='allow')", ":2: prefix_rule has an argument twice"),
         ("a.json", '{"permission": {"bash": "ask"}}', "--from opencode or --from pi-permission-system"),
         ("package.json", '{"name": "a"}', ":1: this is no permission file"),
     ],
