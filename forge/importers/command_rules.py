@@ -13,6 +13,7 @@ _COMMAND_START = r"(^|[;|(`\n]|&&|([&{!]|\b(if|then|else|elif|do|while|until))\s
 _ASSIGNMENT = rf"{_COMMAND_START}\w+\+?="
 # One comment makes them one rule, and each rule with a regular expression costs time on every call.
 _OTHER_SPELLING = "In the source, an assignment in front or an option before the subcommand makes it another command."
+_IN_A_PATH = r"[\w./-]*"
 _NEED_NO_ALLOW = ("find", "test", "[", "set", *sorted(DECLARATIONS))
 
 
@@ -48,17 +49,20 @@ def _restricting(clause: Clause, later: Sequence[Clause]) -> Iterator[Draft]:
 def _excepting(rule: Draft, clause: Clause, exceptions: Sequence[Clause]) -> Iterator[Draft]:
     exempt = [(each, found) for each in exceptions if (found := granting(each))]
     prefixes = tuple(command for _, found in exempt if not found.exact for command in found.commands)
-    whole = tuple(
-        command
+    whole = [
+        (each, command)
         for each, found in exempt
         if found.exact and "*" not in each.pattern.split() and covers(clause, each)
         for command in found.commands
-    )
-    yield rule._replace(except_=prefixes + whole)
-    if whole:
-        comment = f"An exception is never exact, so this takes back the longer forms. {ONE_WORD} is any one word."
-        longer = tuple(f"{each} {ONE_WORD}" for each in whole)
-        yield rule._replace(commands=longer, exact=False, except_=prefixes, comment=comment)
+    ]
+    yield rule._replace(except_=(*prefixes, *(command for _, command in whole)))
+    comment = f"An exception is never exact, so this takes back the longer forms. {ONE_WORD} is any one word."
+    for each, command in whole:
+        # A writer's operands match in any order, so `rm a **` would take back `rm a` too.
+        is_writer = program_named(_program(each)).operands == "write"
+        lines = (rf"^(?!{as_expression(each, _IN_A_PATH)}$)",) if is_writer else ()
+        longer = (f"{command} {ONE_WORD}",)
+        yield rule._replace(commands=longer, exact=False, except_=prefixes, lines=lines, comment=comment)
 
 
 def _behind_options(clauses: Sequence[Clause]) -> Iterator[Draft]:
