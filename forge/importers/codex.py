@@ -118,6 +118,6 @@ def read(source: Source) -> Permissions:
     found.paths[outside._replace(tools=("bash",), access="write", line=REDIRECT)].append(Clause("ask", ANYTHING))
     for scope in (Scope(WRITING_TOOLS), Scope(("bash",), "write", line=REDIRECT)):
         guarded = scope._replace(comment="Codex's sandbox keeps these read-only.")
-        found.paths[guarded].append(Clause("ask", "guarded", spelt=("./.git/**", "./.codex/**")))
+        found.paths[guarded].append(Clause("ask", "guarded", spelt=("./.git/**", "./.codex/**", "./.agents/**")))
     found.remarks.append("Codex leaves the commands that no rule names to its sandbox. Here they ask.")
     return found

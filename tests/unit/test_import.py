@@ -112,7 +112,9 @@ def test_what_the_agents_always_ask_about_still_asks(work):
     asked = ("bash find a -exec ls {} +", "bash find a -delete", "bash cd /srv", "bash echo a > .claude/settings.json")
     expected = dict.fromkeys(asked, "ask") | dict.fromkeys(("bash find /srv", "bash cd a", "bash echo a > b"), "allow")
     assert verdicts(work, CLAUDE, content, expected) == expected
-    expected = dict.fromkeys((f"write {CODEX}", "edit .git/config", "bash git log > .git/hooks/a"), "ask")
+    expected = dict.fromkeys(
+        (f"write {CODEX}", "edit .git/config", "edit .agents/a", "bash git log > .git/hooks/a"), "ask"
+    )
     assert verdicts(work, CODEX, RULES, expected) == expected
 
 
