@@ -1,4 +1,4 @@
-"""Results of reading files, kept between starts: loading the YAML parser and pydantic would double Pi's wait.
+"""Results of reading files, kept between starts: loading the YAML parser and the validator would add to Pi's wait.
 
 An entry is used only for the same text and the same Forge, so deleting the cache changes no result.
 """

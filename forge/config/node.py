@@ -1,11 +1,11 @@
 """The base of every file model.
 
-Models are plain dataclasses that pydantic validates from outside, so using a preset does not
-need pydantic loaded.
+Models are plain dataclasses that pydantic's core validates from outside, so using a preset does not
+need it loaded.
 """
 
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from forge.config.diagnostics import Origin
@@ -60,7 +60,15 @@ class Node:
     """The file that took it over through `extends`."""
 
     def __init_subclass__(cls) -> None:
-        dataclass(kw_only=True, eq=False, repr=False)(cls)
+        # Having dataclass write an __init__ and a docstring for each model would be a tenth of Forge's start.
+        described, cls.__doc__ = cls.__doc__, cls.__name__
+        dataclass(kw_only=True, eq=False, repr=False, init=False)(cls)
+        cls.__doc__ = described
+
+    def __init__(self, **given: Any) -> None:
+        """A plain default stays on the class."""
+        made = {each.name: each.default_factory for each in fields(self) if each.default_factory is not MISSING}
+        vars(self).update({name: make() for name, make in made.items()} | given)
 
     def at(self, name: str) -> Origin | None:
         return self.written.get(name, self.origin)

@@ -1,13 +1,13 @@
 """Plain data to a model, with every complaint tied to a line."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
-from functools import cache
 from typing import Any, TypeVar, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ValidationError
 
+from forge.config.core_schema import validator_of
 from forge.config.diagnostics import (
     ConfigError,
     Diagnostic,
@@ -34,9 +34,6 @@ _EXPECTED = {
     "string_too_short": "must not be empty",
     "missing": "is required",
 }
-
-
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _model_in(annotation: Any) -> type[Node] | None:
@@ -66,7 +63,7 @@ class Validator:
     def validate(self, model: type[M], data: Any, location: Location = ()) -> M:
         known = self._known_keys(model, data, location)
         try:
-            node: M = _adapter(model).validate_python(known)
+            node: M = validator_of(model).validate_python(known)
         except ValidationError as problem:
             self._report(problem, known, location)
         if errors := errors_in(self.diagnostics):
