@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import pluggy
-
 from forge.config.diagnostics import ForgeError
 from forge.config.document import Document
 from forge.config.layout import Layout, find_layout
@@ -15,7 +13,7 @@ from forge.config.models import Case, ToolChanges
 from forge.config.presets import LoadedPreset
 from forge.engine import commands, judging, loading, publish
 from forge.hookspecs import Hooks
-from forge.plugins import built_in_plugins, capability_tool, gate
+from forge.plugins import built_in_plugins, capability_tool, gate, shims, system_prompt
 from forge.plugins.sandbox import Sandboxing
 from forge.plugins.status import Capture, Status
 from forge.policy import causes
@@ -52,7 +50,7 @@ class Forge:
         removed: Sequence[str] = (),
         library: Callable[[Layout], Library] = Library,
     ) -> None:
-        self._manager = pluggy.PluginManager("forge")
+        self._manager = loading.Manager("forge")
         self._manager.add_hookspecs(Hooks)
         self._sandboxing = Sandboxing()
         self._status = Status()
@@ -72,6 +70,7 @@ class Forge:
 
     def _register(self, plugins: Iterable[object], audit: bool) -> loading.Loaded:
         loaded = loading.load_plugins(self._manager, plugins)
+        self._manager.are_own = True
         # pluggy calls the last registered first.
         for plugin in reversed(built_in_plugins(self._sandboxing, self._status, audited=audit)):
             self._manager.register(plugin)
@@ -99,6 +98,10 @@ class Forge:
         """The preset's. Under none, those of the policies that hold by themselves."""
         files = [self.preset.model] if self.preset else [each.model for each in self.policies if not each.heir]
         return [case for file in files for case in file.tests]
+
+    @property
+    def is_restricted(self) -> bool:
+        return self.session.restricted
 
     @property
     def rulebook(self) -> Rulebook:
@@ -231,6 +234,15 @@ class Forge:
     def owns_prompt(self) -> bool:
         """Whether a request's system text is Forge's to set."""
         return bool(self.preset or self.session.changes) and self.session.process.compiles
+
+    @property
+    def leaves_steps_alone(self) -> bool:
+        """Whether a request that only adds replies and tool results to the last one needs just the same edits."""
+        session = self.session
+        is_ours = all(map(judging.is_built_in, session.hooks.context_with_system.get_hookimpls()))
+        return is_ours and not (
+            session.changes or system_prompt.edits_messages(session) or shims.edits_messages(session)
+        )
 
     def request_unseen(self) -> None:
         """A request is going out that the host never offered for editing."""

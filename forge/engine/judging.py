@@ -27,13 +27,13 @@ def behind(session: Session, call: ToolCall) -> list[ToolCall]:
     return [] if is_plain else session.setup.rulebook.declarations.behind(call)
 
 
-def _is_built_in(plugin: pluggy.HookImpl) -> bool:
+def is_built_in(plugin: pluggy.HookImpl) -> bool:
     return plugin.function.__module__.startswith("forge.plugins.")
 
 
 def _readings(plugin: pluggy.HookImpl, call: ToolCall) -> list[ToolCall]:
     """A plugin that guards `bash` need not know that an escalated command is one too."""
-    return [call, replace(call, tool="bash")] if call.tool == ESCALATION_TOOL and not _is_built_in(plugin) else [call]
+    return [call, replace(call, tool="bash")] if call.tool == ESCALATION_TOOL and not is_built_in(plugin) else [call]
 
 
 def _answer(session: Session, plugin: pluggy.HookImpl, call: ToolCall) -> Decision | None:
@@ -44,7 +44,7 @@ def _answer(session: Session, plugin: pluggy.HookImpl, call: ToolCall) -> Decisi
             raise TypeError(f"it returned {type(answer).__name__}, not a Decision")
     except (Exception, SystemExit) as problem:
         answer = Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Mend or uninstall it.")
-    if answer is None or (_is_built_in(plugin) and (answer.causes or answer.verdict == "allow")):
+    if answer is None or (is_built_in(plugin) and (answer.causes or answer.verdict == "allow")):
         return answer
     cause = Cause(causes.PLUGIN, answer.verdict, name, answer.rule, detail=answer.reason, remedy=answer.remedy)
     return replace(answer, causes=() if answer.verdict == "allow" else (cause,), placement=None)

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 import pluggy
 
 from forge.config.layout import Package
+from forge.hookspecs import Hooks
+
+_HOOKS = frozenset(name for name in vars(Hooks) if not name.startswith("_"))
 
 
 class Loaded(NamedTuple):
@@ -18,11 +21,24 @@ class Loaded(NamedTuple):
     packages: tuple[Package, ...] = ()
 
 
+class Manager(pluggy.PluginManager):
+    are_own = False
+    """Forge's own plugins misspell no hook, so their other names are spared pluggy's slow look."""
+
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        return None if self.are_own and name not in _HOOKS else super().parse_hookimpl_opts(plugin, name)
+
+
+def _names_the_group(path: str) -> bool:
+    with open(path, "rb") as file:
+        return b"forge]" in file.read()
+
+
 def _may_hold_one(folder: str) -> bool:
     try:
         names = [name for name in os.listdir(folder or ".") if name.lower().endswith("-info")]
-        files = (Path(folder, name, "entry_points.txt") for name in names)
-        return any(file.is_file() and b"forge]" in file.read_bytes() for file in files)
+        files = (os.path.join(folder, name, "entry_points.txt") for name in names)
+        return any(map(_names_the_group, filter(os.path.isfile, files)))
     except OSError:
         return os.path.lexists(folder)
 

@@ -1,7 +1,6 @@
 """/preset"""
 
 import os
-import shutil
 from pathlib import Path
 
 from forge.config.diagnostics import ForgeError
@@ -91,6 +90,8 @@ def _validate(session: Session, selector: str | None = None) -> str:
 
 
 def _migrate(session: Session, dry_run: bool = False, overwrite: bool = False, delete_legacy: bool = False) -> str:
+    import shutil
+
     if not session.host.trusted or session.layout.project is None:
         raise ForgeError("This needs a project that Pi trusts.")
     lines = []

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, ToolCall
-from forge.policy.hearing import Hearing
-from forge.policy.judge import decide, hides
 from forge.policy.paths import pi_paths
 from forge.session.state import Session
 
@@ -17,12 +15,17 @@ _NO_MATCHES = "No matches found"
 
 @hookimpl
 def tool_call(session: Session, call: ToolCall) -> Decision | None:
+    from forge.policy.judge import decide
+
     return decide(session.setup.rulebook, call, session.sandbox, session.shell) if session.restricted else None
 
 
 @hookimpl
 def tool_result(session: Session, call: ToolCall, text: str) -> str | None:
     """Takes the lines of denied files out of grep's output, leaving no sign that they matched."""
+    from forge.policy.hearing import Hearing
+    from forge.policy.judge import hides
+
     if call.tool != "grep" or not session.setup.rulebook.limits_paths:
         return None
     disk = Hearing.of(session.setup.rulebook, call, session.sandbox).disk

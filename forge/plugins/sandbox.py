@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from forge.config.diagnostics import ForgeError
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, Placement, ToolCall
-from forge.policy.judge import decide
 from forge.policy.rulebook import NO_SANDBOX, Rulebook, Standing
 from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS
 from forge.session import effects, lifecycle
@@ -132,6 +131,8 @@ class Sandboxing:
                 del self._tickets[next(iter(self._tickets))]
 
     def begin(self, session: Session, call: str, job: "Job", prefix: str | None) -> "Launch":
+        from forge.policy.judge import decide
+
         ticket, sandbox = self._tickets.get(call), self._sandbox
         if not (ticket and sandbox and ticket.rulebook is sandbox.rulebook is session.setup.rulebook):
             raise ForgeError("Forge did not run this, because its rules or its process changed meanwhile. Try again.")

@@ -33,6 +33,10 @@ def _is_blank_result(message: Message) -> bool:
     )
 
 
+def edits_messages(session: Session) -> bool:
+    return _lacks(session, "drops_foreign_thinking") or _lacks(session, "blank_output_is_none")
+
+
 @hookimpl
 def context_with_system(session: Session, request: Request) -> None:
     if _lacks(session, "drops_foreign_thinking"):

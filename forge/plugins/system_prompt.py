@@ -58,6 +58,12 @@ def _fix_layout(session: Session, run: Run, request: Request) -> dict[str, Any]:
     return layout
 
 
+def edits_messages(session: Session) -> bool:
+    """Otherwise the preset touches only the system text."""
+    model = session.preset.model if session.preset else None
+    return model is not None and bool(model.regex.rules or any(item.role != "system" for item in model.items))
+
+
 def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request, layout: dict[str, Any]) -> None:
     said = layout["said"] if run.prompt is None else run.prompt
     said = quoted(preset.model, _rewriter(session), said, in_system=True)
@@ -69,7 +75,7 @@ def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request,
     rewriter = _rewriter(session)
     put = project_keeping_updates if session.host.system_updates else project
     put(request, text, preset.model.mode, system_rewrite(preset.model, rewriter))
-    if preset.model.regex.rules or any(item.role != "system" for item in preset.model.items):
+    if edits_messages(session):
         leading, *rest = request.messages
         older = (i for i, m in enumerate(rest) if m.position is not None and m.position < layout["messages"])
         cut = max(older, default=-1) + 1

@@ -13,10 +13,10 @@ from forge.policy import causes
 from forge.policy.arguments import Argument
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall, strictest
-from forge.policy.hearing import Hearing, Shell, weigh
+from forge.policy.hearing import Hearing, weigh
 from forge.policy.paths import PATH_MAX, pi_paths, target_of
 from forge.policy.rulebook import Rulebook, Standing
-from forge.policy.shell.steps import Touch
+from forge.policy.shell.steps import Shell, Touch
 
 _MAX_VALUES = 2000
 _STEERS_THE_SHELL = re.compile(r"(?i)env|environment|shell|executable|interpreter")

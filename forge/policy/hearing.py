@@ -13,7 +13,7 @@ from forge.policy.disk import Disk
 from forge.policy.path_causes import PathCheck
 from forge.policy.rulebook import Rulebook, RuleSet, Standing, ToolRules
 from forge.policy.rules import Matcher
-from forge.policy.shell.steps import UNKNOWN
+from forge.policy.shell.steps import STOCK_SHELL, UNKNOWN, Shell
 from forge.policy.toolset import ESCALATION_TOOL
 
 if TYPE_CHECKING:
@@ -33,19 +33,6 @@ class Fallback(NamedTuple):
     owner: RuleSet | None
     verdict: Verdict
     origin: Origin | None
-
-
-class Shell(NamedTuple):
-    """What runs a line. As it stands, bash in the working folder."""
-
-    path: str = ""
-    prefix: str = ""
-    folder: str = ""
-    is_foreign: bool = False
-    """Another extension starts it, so Forge cannot lead it out of the sandbox."""
-
-
-STOCK_SHELL = Shell()
 
 
 class Hearing(NamedTuple):

@@ -8,10 +8,11 @@ from pathlib import PurePosixPath
 from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, Placement, ToolCall, strictest
-from forge.policy.hearing import NAMES_PI_FOLDER, STOCK_SHELL, Hearing, Shell, weigh
+from forge.policy.hearing import NAMES_PI_FOLDER, Hearing, weigh
 from forge.policy.paths import PATH_MAX, pi_paths, target_of
 from forge.policy.rulebook import NO_SANDBOX, Rulebook, Standing
 from forge.policy.rules import Matcher
+from forge.policy.shell.steps import STOCK_SHELL, Shell
 from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS
 
 _ACCESSES = {"write": ("write",), "edit": ("read", "write")}

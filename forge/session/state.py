@@ -16,8 +16,8 @@ from forge.config.library import Library
 from forge.config.models import Policy, Preset, Tools
 from forge.config.presets import LoadedPreset
 from forge.policy.disk import Disk
-from forge.policy.hearing import Shell
 from forge.policy.rulebook import NO_SANDBOX, Rulebook
+from forge.policy.shell.steps import Shell
 from forge.policy.toolset import CONTROL_TOOL, ToolSet
 from forge.session import effects, entries
 from forge.session.effects import Effect

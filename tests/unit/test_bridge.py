@@ -5,6 +5,7 @@ import re
 import pytest
 from extension_double import Extension
 
+from forge import hookimpl
 from forge.config.bundled import EXTENSION
 from forge.engine import ONCE
 from forge.hosts.pi.bridge import Bridge
@@ -101,3 +102,46 @@ def test_a_rehearsal_asks_nobody_records_nothing_and_runs_nothing(work):
     ]
     assert (pi.awaited, (work.home / ".pi/forge/audit").exists()) == ([], False)
     assert "There is no /forge rehearse" in Extension("p").command("/forge rehearse 0")["error"]
+
+
+def steady_after_a_request(pi):
+    pi.send("before_agent_start", prompt="Go")
+    opening = [{"role": "system", "content": "Pi's own."}, {"role": "user", "parts": [["text", 2, False]]}]
+    pi.send("context", kept=0, added=opening, said="Go")
+    return "steady" in pi.send("context", kept=2, added=[], said="Go")
+
+
+def test_a_patch_stands_for_later_steps_only_until_anything_else_happens(work):
+    work.preset("system: Ours.\n")
+    pi, read = Extension("p"), {"call": "1", "tool": "read", "input": {"path": "a"}}
+    for kind, fields in (("ready", {}), ("tool_call", read | {"host": {"model": "a/b"}}), ("unheard_of", {})):
+        assert (steady_after_a_request(pi), "steady" in pi.send("tool_call", **read)) == (True, True)
+        assert ["steady" in reply for reply in (pi.send(kind, **fields), pi.send("tool_call", **read))] == [
+            False,
+            False,
+        ]
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("regex: {rules: [{id: a, stage: history, frequency: request, pattern: a}]}", None),
+        ("items: [{role: user, content: Hello.}]", None),
+        ("system: Ours.", "/capability add Be brief."),
+    ],
+)
+def test_whatever_edits_messages_sees_every_request(work, text, command):
+    work.preset(text)
+    pi = Extension("p")
+    if command:
+        pi.command(command)
+    assert not steady_after_a_request(pi)
+
+
+def test_a_plugins_prompt_hook_sees_every_request(work):
+    class Plugin:
+        @hookimpl
+        def context_with_system(self, request):
+            pass
+
+    assert [work.open("system: Ours.", plugins=each).leaves_steps_alone for each in ([], [Plugin()])] == [True, False]

@@ -1,14 +1,19 @@
 """Turns the extension's events into calls on one Forge."""
 
+from __future__ import annotations
+
 import hashlib
 import itertools
 import json
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from forge.config.bundled import EXTENSION, MATRIX
 from forge.config.cache import cached
@@ -16,14 +21,29 @@ from forge.config.diagnostics import ForgeError, printable
 from forge.config.layout import Layout, user_folder
 from forge.config.library import Library
 from forge.engine import UNOPPOSED, Forge
-from forge.hosts.pi import frames, wire
+from forge.hosts.pi import wire
 from forge.policy.decision import Decision, Placement, ToolCall, strictest
 from forge.policy.toolset import FILE_TOOLS, PI_TOOLS
 from forge.prompt.messages import Message, Request
+from forge.records.redaction import redact
 from forge.session.effects import Flow
 from forge.session.host import Host
 from forge.session.selection import chosen
 from forge.session.state import Choice
+
+if TYPE_CHECKING:
+    from forge.hosts.pi import frames
+
+# These change nothing that a request is made from, unless they come with an effect or a new fact about the host.
+_OF_A_STEP = ("context", "tool_call", "command_begins", "command_ends", "share", "tool_result", "turn_end")
+_FOR_CALLS = (
+    "forge.policy.judge",
+    "tree_sitter",
+    "tree_sitter_bash",
+    "forge.policy.shell.syntax",
+    "forge.policy.line_judge",
+    "wcmatch.glob",
+)
 
 
 class _Resumption(NamedTuple):
@@ -57,6 +77,11 @@ class Bridge:
         self._outline: list[Message] = []
         self._waiting: dict[int, Flow[Any]] = {}
         self._let_through: deque[tuple[list[ToolCall], Decision]] = deque(maxlen=256)
+        self._is_steady = False
+        self._unloaded: list[Callable[[], object]] = [
+            *(partial(import_module, name) for name in _FOR_CALLS),
+            partial(redact, "a: text"),
+        ]
         self._flow_ids = itertools.count()
         self._handlers: dict[str, Callable[[Any], object]] = {
             "start": self._start,
@@ -91,6 +116,7 @@ class Bridge:
 
     def handle(self, frame: frames.Frame) -> frames.Reply:
         reply: frames.Reply
+        self._is_steady &= frame["type"] in _OF_A_STEP and not frame["host"]
         try:
             if frame["type"] != "start":
                 self.forge.update_host(**wire.read_host(frame["host"]))
@@ -105,7 +131,18 @@ class Bridge:
         if hasattr(self, "forge"):
             self.forge.publish()
             reply["effects"] = self.forge.take_effects()
+            self._is_steady &= "result" in reply and not reply["effects"]
+            reply |= {"steady": True} if self._is_steady else {}
         return reply
+
+    def get_ready(self) -> bool:
+        """Load one more thing that the first call would wait for. Gives whether there was one."""
+        if not (self._unloaded and hasattr(self, "forge") and self.forge.is_restricted):
+            return False
+        # If it cannot be loaded, the call that needs it is blocked and says why.
+        with suppress(Exception):
+            self._unloaded.pop(0)()
+        return True
 
     def _advance(self, resumption: _Resumption) -> frames.Reply:
         try:
@@ -174,6 +211,7 @@ class Bridge:
         self._outline[kept:] = [wire.read_message(new, kept + index) for index, new in enumerate(frame["added"])]
         request = Request(list(self._outline), frame["said"], frame.get("forced"))
         self.forge.context_with_system(request)
+        self._is_steady = self.forge.leaves_steps_alone and request.forced_prompt is None
         return {"steps": wire.write_patch(request.messages, self._outline), "takesOver": self.forge.owns_prompt}
 
     def _judge(self, frame: frames.Call) -> tuple[ToolCall, Decision | None]:

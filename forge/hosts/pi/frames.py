@@ -145,8 +145,17 @@ class Patch(TypedDict):
 
 
 # It holds effects, and one of `result`, `error`, or an effect to `await` with its `flow`.
+# While it is `steady`, the last patch also serves a request that only adds replies and tool results.
 Reply = TypedDict(
     "Reply",
-    {"result": Any, "error": str, "await": Effect, "flow": int, "wants": list[str], "effects": list[Effect]},
+    {
+        "result": Any,
+        "error": str,
+        "await": Effect,
+        "flow": int,
+        "wants": list[str],
+        "effects": list[Effect],
+        "steady": bool,
+    },
     total=False,
 )

@@ -1,17 +1,22 @@
 """A bridge that reports every verdict as it stands. It asks nobody, records nothing and runs no tool."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from forge.config.layout import Layout
 from forge.config.library import Library
 from forge.engine import UNOPPOSED
-from forge.hosts.pi import frames
 from forge.hosts.pi.bridge import Bridge
 from forge.session.effects import Flow
+
+if TYPE_CHECKING:
+    from forge.hosts.pi import frames
 
 UNSAVED = "FORGE_UNSAVED"
 """Names a JSON file of texts by path, which a rehearsal takes to be saved. A live bridge never reads it."""

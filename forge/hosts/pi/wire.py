@@ -1,13 +1,17 @@
 """The extension's JSON to Forge's types, and edits back as a patch."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from sys import intern
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from forge.hosts.pi.frames import Call, Json
 from forge.policy.decision import ToolCall
 from forge.policy.toolset import ToolInfo, source_key
 from forge.prompt.messages import Message, Part
+
+if TYPE_CHECKING:
+    from forge.hosts.pi.frames import Call, Json
 
 # The outline is kept for the whole session, so what repeats in it is shared.
 _NO_SECTIONS: Mapping[str, str | None] = {}

@@ -86,3 +86,16 @@ class Wrappers(NamedTuple):
     taken_off: tuple[tuple[str, ...], ...] = ()
     looked_behind: tuple[tuple[str, ...], ...] = ()
     """For deny and ask rules only."""
+
+
+class Shell(NamedTuple):
+    """What runs a line. As it stands, bash in the working folder."""
+
+    path: str = ""
+    prefix: str = ""
+    folder: str = ""
+    is_foreign: bool = False
+    """Another extension starts it, so Forge cannot lead it out of the sandbox."""
+
+
+STOCK_SHELL = Shell()

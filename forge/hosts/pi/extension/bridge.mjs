@@ -1,7 +1,7 @@
 // The conversation with Python: what it must be told, the effects it asks for, and its replacement.
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
-import { Python } from "./process.mjs";
+import { Python, startSpare } from "./process.mjs";
 import { isTrusted } from "./trust.mjs";
 
 /** @typedef {import("@earendil-works/pi-coding-agent").ExtensionAPI} API */
@@ -48,7 +48,7 @@ export class Bridge {
   wants = new Set();
   /** @type {Effects} */
   effects = {};
-  /** @type {Record<string, (ctx: Context) => unknown>} Further facts about the host, resent when they are replaced. */
+  /** @type {Record<string, (tools: ReturnType<API["getAllTools"]>) => unknown>} Further facts about the host, resent when they are replaced. */
   facts = {};
   /** @type {(() => void)[]} */
   onWants = [];
@@ -67,6 +67,7 @@ export class Bridge {
   /** Why the next process is started: the session's own reason until one has started. */
   #reason = "startup";
   #failedAt = 0;
+  #steady = false;
   #closed = false;
   /** @type {Promise<unknown>} */
   #queue = Promise.resolve();
@@ -77,8 +78,7 @@ export class Bridge {
     this.host = host;
     this.interpreter = interpreter;
     this.shared = shared;
-    // Started now, it loads while Pi does. Pi can load an extension twice, so an unused one is handed on.
-    if (!shared.spare || shared.spare.failure) shared.spare = new Python(interpreter);
+    startSpare(interpreter, shared);
   }
 
   get alive() {
@@ -100,6 +100,7 @@ export class Bridge {
     }
     const python = /** @type {Python} */ (this.#python);
     this.told.clear();
+    this.#steady = false;
     const frame = () => ({
       type: "start",
       digest,
@@ -162,6 +163,11 @@ export class Bridge {
     return this.told.get("active") !== JSON.stringify(this.pi.getActiveTools());
   }
 
+  /** Whether Python's last patch still holds, and it would hear nothing new. @param {Context} ctx */
+  isSteady(ctx) {
+    return this.#steady && this.alive && this.#facts(ctx).every(([name, , mark]) => this.told.get(name) === mark);
+  }
+
   /** @param {Python} python @param {Context} ctx @param {() => object} frame @param {number} seconds */
   async #converse(python, ctx, frame, seconds) {
     let reply = await this.#exchange(python, ctx, frame, seconds);
@@ -177,8 +183,10 @@ export class Bridge {
   #exchange(python, ctx, frame, seconds) {
     const turn = this.#queue.then(async () => {
       if (python.failure) throw python.failure;
+      this.#steady = false;
       try {
         const reply = await python.exchange({ ...frame(), host: this.#changedFacts(ctx) }, seconds);
+        this.#steady = reply.steady === true;
         for (const effect of reply.effects ?? []) this.#perform(effect, ctx);
         if (reply.wants && String(reply.wants) !== String([...this.wants])) {
           this.wants = new Set(reply.wants);
@@ -200,31 +208,33 @@ export class Bridge {
     return this.effects[kind](data, ctx);
   }
 
-  /** @param {Context} ctx */
-  #changedFacts(ctx) {
+  /** @param {Context} ctx @returns {[string, unknown, unknown][]} Each with a mark that differs once it has changed. */
+  #facts(ctx) {
+    const tools = this.pi.getAllTools();
     const current = {
-      tools: this.pi.getAllTools().map((tool) => [tool.name, tool.sourceInfo, tool.exposure, tool.namespace?.name]),
+      tools: tools.map((tool) => [tool.name, tool.sourceInfo, tool.exposure, tool.namespace?.name]),
       active: this.pi.getActiveTools(),
       trusted: isTrusted(this, ctx),
       can_ask: ctx.hasUI && !this.shared.driver,
       session_id: ctx.sessionManager.getSessionId(),
       model: ctx.model ? `${ctx.model.provider}/${ctx.model.id}` : "",
       thinking: this.pi.getThinkingLevel(),
-      parameters: this.shared.driver === "rehearsal" ? Object.fromEntries(this.pi.getAllTools().map(parametersOf)) : {},
+      parameters: this.shared.driver === "rehearsal" ? Object.fromEntries(tools.map(parametersOf)) : {},
       system_updates: /** @type {any} */ (ctx.model?.compat)?.supportsMidConvoSystemMessages === true,
     };
-    /** @type {Record<string, unknown>} */
-    const changed = {};
-    /** @param {string} name @param {unknown} value @param {unknown} mark */
-    const note = (name, value, mark) => {
-      if (this.told.get(name) !== mark) changed[name] = value;
-      this.told.set(name, mark);
-    };
-    for (const [name, value] of Object.entries(current)) note(name, value, JSON.stringify(value));
+    /** @type {[string, unknown, unknown][]} */
+    const facts = Object.entries(current).map(([name, value]) => [name, value, JSON.stringify(value)]);
     for (const [name, read] of Object.entries(this.facts)) {
-      const value = read(ctx);
-      note(name, value, value);
+      const value = read(tools);
+      facts.push([name, value, value]);
     }
-    return changed;
+    return facts;
+  }
+
+  /** @param {Context} ctx */
+  #changedFacts(ctx) {
+    const changed = this.#facts(ctx).filter(([name, , mark]) => this.told.get(name) !== mark);
+    for (const [name, , mark] of changed) this.told.set(name, mark);
+    return Object.fromEntries(changed);
   }
 }

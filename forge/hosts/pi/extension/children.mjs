@@ -41,8 +41,8 @@ export function followChildren(bridge, loader) {
 
   /** @type {Map<string, boolean>} */
   const tooOld = new Map();
-  bridge.facts.child_obstacle = () => {
-    const path = bridge.pi.getAllTools().find((tool) => tool.name === "subagent")?.sourceInfo.path;
+  bridge.facts.child_obstacle = (tools) => {
+    const path = tools.find((tool) => tool.name === "subagent")?.sourceInfo.path;
     if (!path || !bridge.wants.has("restricted")) return "";
     if (!tooOld.has(path)) {
       const { name, exports } = manifestOf(path);

@@ -15,7 +15,10 @@ export default async function load(pi: host.ExtensionAPI) {
   pi.registerFlag("preset", { type: "string", description: "The Forge preset to use, or none" });
 
   try {
-    const gate = await import(pathToFileURL(settings.gate).href);
+    const address = pathToFileURL(settings.gate);
+    // Python takes longest to load, so it goes first.
+    (await import(new URL("process.mjs", address).href)).startSpare?.(settings.python, shared);
+    const gate = await import(address.href);
     gate.connect(pi, host, settings, shared);
   } catch (error) {
     // Throwing would not do: after /reload Pi carries on without an extension that threw.

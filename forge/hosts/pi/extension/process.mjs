@@ -73,3 +73,9 @@ export class Python {
     }
   }
 }
+
+/** Started early, it loads while Pi does. Pi can load an extension twice, so an unused one is handed on.
+ * @param {string} interpreter @param {{spare?: Python}} shared */
+export function startSpare(interpreter, shared) {
+  if (!shared.spare || shared.spare.failure) shared.spare = new Python(interpreter);
+}

@@ -1,4 +1,4 @@
-// Prompts and model requests. A request that Python has not seen is not sent.
+// Prompts and model requests. A request that Python has not vouched for is not sent.
 import { complain } from "./effects.mjs";
 import { Others } from "./others.mjs";
 import { fits, outline, patched, textOf } from "./outline.mjs";
@@ -16,6 +16,8 @@ export class Requests {
   /** @type {object} */
   #prompt;
   #contextFires = false;
+  /** @type {{steps: any[], takesOver: boolean} | undefined} */
+  #patch;
 
   /** @param {Bridge} bridge */
   constructor(bridge) {
@@ -88,20 +90,41 @@ export class Requests {
     });
   }
 
+  /** How many messages are still as Python was told. @param {any[]} messages */
+  #kept(messages) {
+    const { told, wants } = this.bridge;
+    const known = /** @type {any[]} */ (told.get("texts") === wants.has("texts") ? told.get("outline") : []);
+    let kept = 0;
+    while (kept < known.length && kept < messages.length && fits(known[kept], messages[kept])) kept++;
+    return { known, kept };
+  }
+
+  /** Python's last patch, if it has said that further steps of the run need no other. @param {Context} ctx @param {any[]} messages */
+  #extended(ctx, messages) {
+    if (!this.#patch || this.#forced !== undefined || !this.bridge.isSteady(ctx)) return undefined;
+    const { known, kept } = this.#kept(messages);
+    const onlySteps = messages.slice(kept).every(({ role }) => role === "assistant" || role === "toolResult");
+    return kept === known.length && onlySteps ? { ...this.#patch, steps: [...this.#patch.steps, [kept, messages.length]] } : undefined;
+  }
+
   /** @param {Context} ctx @param {any[]} messages */
-  async compile(ctx, messages) {
+  async #ask(ctx, messages) {
     const { bridge } = this;
-    this.#forced = this.#options?.forceSystemPrompt ?? this.#forced;
-    const { steps, takesOver } = await bridge.send(ctx, "context", () => {
+    this.#patch = undefined;
+    return (this.#patch = await bridge.send(ctx, "context", () => {
       const withTexts = bridge.wants.has("texts");
-      const known = /** @type {any[]} */ (bridge.told.get("texts") === withTexts ? bridge.told.get("outline") : []);
-      let kept = 0;
-      while (kept < known.length && kept < messages.length && fits(known[kept], messages[kept])) kept++;
+      const { known, kept } = this.#kept(messages);
       const added = messages.slice(kept).map((message) => outline(message, withTexts));
       bridge.told.set("texts", withTexts).set("outline", known.slice(0, kept).concat(added));
       const latest = messages.findLast((message) => message.role === "user" && /\S/.test(textOf(message)));
       return { kept, added, forced: this.#forced, said: latest ? textOf(latest) : "" };
-    });
+    }));
+  }
+
+  /** @param {Context} ctx @param {any[]} messages */
+  async compile(ctx, messages) {
+    this.#forced = this.#options?.forceSystemPrompt ?? this.#forced;
+    const { steps, takesOver } = this.#extended(ctx, messages) ?? (await this.#ask(ctx, messages));
     // Pi would put another extension's forced prompt over the result, which already allows for it.
     if (takesOver && this.#options) this.#options.forceSystemPrompt = undefined;
     return patched(messages, steps, ctx.model);

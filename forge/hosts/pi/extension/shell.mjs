@@ -26,14 +26,14 @@ export class Shell {
   /** @param {import("./bridge.mjs").Bridge} bridge */
   constructor(bridge) {
     const { pi, host } = (this.bridge = bridge);
-    const source = () => pi.getAllTools().find((tool) => tool.name === "bash")?.sourceInfo;
+    const source = (tools = pi.getAllTools()) => tools.find((tool) => tool.name === "bash")?.sourceInfo;
     const copy = () => ({ ...host.createBashToolDefinition(process.cwd()), execute: this.#execute });
     bridge.whenWanted("sandbox", () => {
       if (source()?.source !== "builtin") return;
       registerInactive(pi, /** @type {any} */ (copy()));
       if (source()?.source !== "builtin") this.#copy = source()?.path;
     });
-    bridge.facts.confines_shell = () => this.#copy !== undefined && source()?.path === this.#copy;
+    bridge.facts.confines_shell = (tools) => this.#copy !== undefined && source(tools)?.path === this.#copy;
     // Reading Pi's settings takes time, which a session without a shell call need not spend.
     bridge.facts.shell_prefix = () => this.#settings?.commandPrefix ?? "";
     bridge.facts.shell_path = () => this.#path;
