@@ -4,7 +4,7 @@ Every repeat is possessive, bounded, or ends where the next match could begin, s
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 REDACTED = "[redacted]"
@@ -42,6 +42,7 @@ _TABLE = (
     ),
     (r"hooks\.slack\.com/services/|discord\.com/api/webhooks/", r"[\w/-]++"),
 )
+_MAX_REMEMBERED = 500
 _TOO_PLAIN = re.compile(r"[\w ]{0,19}")
 
 
@@ -54,6 +55,10 @@ def redact(text: str) -> str:
     # Most fields end here, and so does a session's first record, which spares its start the compiling.
     if _TOO_PLAIN.fullmatch(text):
         return text
+    return _redacted_again(text) if len(text) <= _MAX_REMEMBERED else _redacted(text)
+
+
+def _redacted(text: str) -> str:
     for pattern in _patterns():
         text = pattern.sub(lambda found: found[1] + REDACTED, text)
     return text
@@ -64,6 +69,10 @@ def names_a_secret(name: str) -> bool:
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
     others = r"(?<![a-z])(?:key|jwt|otp|bearer|dsn|session_?id)|authorization"
     return bool(re.search(rf"{_SECRET}|(?:{_SHORT}|{others})s?(?![a-z])", words))
+
+
+# A record quotes its command twice, and the same rules and reasons as the one before.
+_redacted_again = lru_cache(maxsize=64)(_redacted)
 
 
 def redact_all(value: Any) -> Any:

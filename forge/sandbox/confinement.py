@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from forge.config.diagnostics import ForgeError
@@ -44,16 +45,22 @@ class Confinement(NamedTuple):
     def with_mounts(self, more: Iterable[Mount]) -> "Confinement":
         return self._replace(mounts=tuple(sorted({each.path: each for each in (*self.mounts, *more)}.values())))
 
-    def pins(self) -> list[str]:
+    def pins(self) -> tuple[str, ...]:
         """The folders that could be renamed to carry a mount's path elsewhere. On the real disk, deepest first."""
-        by_path = {mount.path: mount for mount in self.mounts}
-        pinned: set[str] = set()
-        for mount in self.mounts[1:]:
-            above = list(lineage(os.path.dirname(mount.path)))
-            depth, holder = next((index, by_path[each]) for index, each in enumerate(above) if each in by_path)
-            if holder.level is Level.WRITABLE:
-                pinned.update(os.path.join(holder.source, os.path.relpath(each, holder.path)) for each in above[:depth])
-        return sorted(pinned, reverse=True)
+        return _pins(tuple((each.path, each.source if each.level is Level.WRITABLE else None) for each in self.mounts))
+
+
+@lru_cache(maxsize=8)
+def _pins(mounts: tuple[tuple[str, str | None], ...]) -> tuple[str, ...]:
+    """Each mount's path, with its source if it is writable."""
+    sources = dict(mounts)
+    pinned: set[str] = set()
+    for path, _ in mounts[1:]:
+        above = list(lineage(os.path.dirname(path)))
+        depth, holder = next((index, each) for index, each in enumerate(above) if each in sources)
+        if source := sources[holder]:
+            pinned.update(os.path.join(source, os.path.relpath(each, holder)) for each in above[:depth])
+    return tuple(sorted(pinned, reverse=True))
 
 
 class Planner:
