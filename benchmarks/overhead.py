@@ -1,6 +1,6 @@
 """Pi under a preset with rules against bare Pi and pi-permission-system, in alternating runs.
 
-Usage: python benchmarks/overhead.py [ROUNDS]. Each figure is the median of the per-round ratios.
+Usage: python benchmarks/overhead.py [ROUNDS [MEASURE...]]. Each figure is the median of the per-round ratios.
 """
 
 import json
@@ -20,6 +20,8 @@ from forge.testing.scratch import Scratch
 
 RIVAL, RIVAL_VERSION = "@gotgenes/pi-permission-system", "20.7.3"
 RIVAL_POLICY = {"*": "allow", "path": {"*": "allow", "*.env": "deny"}, "bash": {"*": "ask", "echo *": "allow"}}
+# The tools stay Pi's own four, so that every variant sends requests of the same size.
+PRESET = "extends: unattended\ntools: {allow: [read, bash, edit, write]}"
 
 Variant = tuple[Scratch, tuple[str, ...]]
 
@@ -28,8 +30,7 @@ def variants(folder: Path, model: ScriptedModel) -> dict[str, Variant]:
     pi = install_pi(load_matrix().newest)
     bare, forge, rival = (Scratch(folder / name, pi, model) for name in ("bare", "forge", "rival"))
     forge.install()
-    # The tools stay Pi's own four, so that every variant sends requests of the same size.
-    forge.write(".pi/forge/presets/bench.yaml", "extends: unattended\ntools: {allow: [read, bash, edit, write]}")
+    forge.write(".pi/forge/presets/bench.yaml", PRESET)
     package = npm_install(f"pi-permission-system-{RIVAL_VERSION}", {RIVAL: RIVAL_VERSION}) / RIVAL
     rival.configure(packages=[str(package)])
     rival.write(rival.agent / "extensions/pi-permission-system/config.json", json.dumps({"permission": RIVAL_POLICY}))
@@ -40,6 +41,15 @@ def first_answer(scratch: Scratch, arguments: tuple[str, ...]) -> float:
     start = time.perf_counter()
     assert scratch.print_mode(*arguments, "Hello.").stdout == "Done.\n"
     return time.perf_counter() - start
+
+
+def first_answer_after_an_edit(scratch: Scratch, arguments: tuple[str, ...]) -> float:
+    scratch.write(".pi/forge/presets/bench.yaml", f"{PRESET}\nname: Edited at {time.time()}")
+    return first_answer(scratch, arguments)
+
+
+def first_answer_with_the_sandbox(scratch: Scratch, arguments: tuple[str, ...]) -> float:
+    return first_answer(scratch, ("--preset", "coding") if arguments else ())
 
 
 def hundred_calls(scratch: Scratch, arguments: tuple[str, ...]) -> float:
@@ -98,12 +108,21 @@ def memory(scratch: Scratch, arguments: tuple[str, ...]) -> None:
     print("Python process:", ", ".join(f"{label} {size / 1e6:.1f} MB" for label, size in readings.items()))
 
 
-def main(rounds: int) -> None:
+MEASURES = (
+    first_answer,
+    first_answer_after_an_edit,
+    first_answer_with_the_sandbox,
+    hundred_calls,
+    long_transcript_turn,
+)
+
+
+def main(rounds: int, names: list[str]) -> None:
     with ExitStack() as stack:
         model = stack.enter_context(ScriptedModel())
         contestants = variants(Path(stack.enter_context(tempfile.TemporaryDirectory())), model)
         cold = {name: first_answer(*variant) for name, variant in contestants.items()}
-        for measure in (first_answer, hundred_calls, long_transcript_turn):
+        for measure in (each for each in MEASURES if each.__name__ in names or not names):
             times: dict[str, list[float]] = {name: [] for name in contestants}
             for _ in range(rounds):
                 for name, variant in contestants.items():
@@ -116,8 +135,9 @@ def main(rounds: int) -> None:
             shown = ", ".join(f"{name} {ratio:.2f}x" for name, ratio in ratios.items())
             print(f"{measure.__name__}: bare Pi {statistics.median(bare) * 1000:.0f} ms, {shown}", flush=True)
         print(f"The very first start, with empty caches: Forge {cold['Forge'] / cold['bare Pi']:.2f}x")
-        memory(*contestants["Forge"])
+        if "memory" in names or not names:
+            memory(*contestants["Forge"])
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 9)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 15, sys.argv[2:])
