@@ -135,6 +135,11 @@ class Bounds:
             self._selectors[matcher, area] = PathSelector(kept, rule.except_, layout, self._book.disk)
         return self._selectors[matcher, area]
 
+    @property
+    def renamed(self) -> list[str]:
+        """The places whose contents `covers` and `as_seen` take for other paths."""
+        return [self.tmp, *filter(None, [self._git]), *self._stand_ins]
+
     def covers(self, matcher: Matcher, target: Target) -> bool:
         """Whether a rule's paths hold a target, allowing for /tmp, the caches and a git folder outside the project."""
         real = target.real

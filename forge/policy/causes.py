@@ -41,6 +41,7 @@ PROTECTED_IN_FOLDER = Ground("protected", f"something in {{shown}} {_GATE_FILE}"
 PROTECTED_AT_RISK = Ground("protected", "it may change Forge's or Pi's own files in {shown}", certain=False)
 UNKNOWN_PATH = Ground("unclear", "a path that it may be {doing} is not known until it runs", certain=False)
 LARGE_FOLDER = Ground("unclear", "{shown} holds more than {detail} files to check", certain=False)
+SLOW_FOLDER = Ground("unclear", "there was no time to check every file in {shown}", certain=False)
 UNCLEAR = Ground("unclear", "{detail}", certain=False)
 TOO_COMPLEX = Ground("unclear", "{detail}")
 NO_SANDBOX = Ground("sandbox", "a sandbox is required, and none can start: {detail}")

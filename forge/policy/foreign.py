@@ -44,7 +44,8 @@ def decide_arguments(rulebook: Rulebook, call: ToolCall, sandbox: Standing) -> I
             yield weigh([Cause(causes.BAD_ARGUMENT, "deny", argument.name, detail=why)])
         elif argument.kind == "shell":
             standing = sandbox if sandbox.problem or _can_confine(rulebook, call, lines) else _unconfinable(call)
-            yield from _shell(Hearing.of(rulebook, call, standing), argument, standing)
+            of_line = Hearing.of(rulebook, call, standing)._replace(search_time=hearing.search_time)
+            yield from _shell(of_line, argument, standing)
         else:
             folder = folder_of(argument, rulebook)
             yield weigh(cause for text in texts for cause in _READERS[argument.kind](hearing, text, folder))

@@ -10,7 +10,7 @@ from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.policy.disk import Disk
-from forge.policy.path_causes import PathCheck
+from forge.policy.path_causes import PathCheck, SearchTime
 from forge.policy.rulebook import Rulebook, RuleSet, Standing, ToolRules
 from forge.policy.rules import Matcher
 from forge.policy.shell.steps import STOCK_SHELL, UNKNOWN, Shell
@@ -41,6 +41,7 @@ class Hearing(NamedTuple):
     rules: ToolRules
     bounds: "Bounds | None"
     live: bool
+    search_time: SearchTime
     confined: bool = True
     shell: Shell = STOCK_SHELL
 
@@ -52,7 +53,7 @@ class Hearing(NamedTuple):
         bounds = (
             rulebook.bounds(sandbox._replace(private=sandbox.private and live)) if live or mode == "required" else None
         )
-        return cls(rulebook, call, rulebook.for_tool(call.tool), bounds, live)
+        return cls(rulebook, call, rulebook.for_tool(call.tool), bounds, live, SearchTime())
 
     @property
     def disk(self) -> Disk:
@@ -87,7 +88,7 @@ class Hearing(NamedTuple):
 
     def path_check(self, *, near_gate: bool = False) -> PathCheck:
         matchers = [matcher for matcher in self.rules.on_paths if matcher.covers_input(self.call)]
-        return PathCheck(self.rulebook, matchers, self.disk, self.bounds, near_gate, self.relaxed)
+        return PathCheck(self.rulebook, matchers, self.disk, self.search_time, self.bounds, near_gate, self.relaxed)
 
     def on_hosts(self, hosts: Collection[str], matchers: Iterable[Matcher], subject: str) -> Iterator[Cause]:
         for matcher in (each for each in matchers if hosts and each.covers_input(self.call)):

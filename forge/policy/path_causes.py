@@ -1,7 +1,7 @@
 """What path rules, the gate's own files and the sandbox's bounds have against the paths that a call touches."""
 
-import itertools
 import os
+import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,12 +18,22 @@ if TYPE_CHECKING:
     from forge.policy.bounds import Bounds
 
 MAX_SEARCHED_FILES = 50_000
+# The bridge has 4 seconds, and judges a call twice if another extension changed it.
+SEARCH_SECONDS = 1.5
+
+
+class SearchTime:
+    """What is left for all the folders that one call searches."""
+
+    def __init__(self) -> None:
+        self.left = SEARCH_SECONDS
 
 
 class PathCheck(NamedTuple):
     rulebook: Rulebook
     matchers: Sequence[Matcher]
     disk: Disk
+    search_time: SearchTime
     bounds: "Bounds | None" = None
     near_gate: bool = False
     """The line names a `.pi` folder, so a write to an unknown path is in doubt even without a rule."""
@@ -98,18 +108,35 @@ class PathCheck(NamedTuple):
             return
         if touch.access == "perhaps write" and self.rulebook.protection.lies_within(folder, names):
             yield Cause(causes.PROTECTED_AT_RISK, "ask", touch.path, access="write")
+        if matchers:
+            deadline = time.monotonic() + self.search_time.left
+            cause = self._search(touch, names, folder, matchers, deadline)
+            self.search_time.left = deadline - time.monotonic()
+            yield from filter(None, [cause])
+
+    def _search(
+        self, touch: Touch, names: str, folder: Target, matchers: Sequence[Matcher], deadline: float
+    ) -> Cause | None:
+        from forge.policy.sieve import sieve_for
+
+        out_of_time = matchers[0].cause(causes.SLOW_FOLDER, touch.path, touch.access)
+        if self.search_time.left <= 0:
+            return out_of_time
+        candidates = sieve_for(tuple(matchers), tuple(self.bounds.renamed if self.bounds else ())).candidates
         below = descend(
             folder, self.disk, hidden=names != VISIBLE_NAMES, links=touch.access == "read", skips=touch.skips
         )
-        for found in itertools.islice(below, MAX_SEARCHED_FILES if matchers else 0):
-            for matcher in matchers:
+        for count, found in enumerate(below):
+            if count == MAX_SEARCHED_FILES:
+                return matchers[0].cause(causes.LARGE_FOLDER, touch.path, touch.access, f"{MAX_SEARCHED_FILES:,}")
+            if time.monotonic() > deadline:
+                return out_of_time
+            for matcher in candidates(found):
                 selected = self.selects(matcher, found) and touch.reaches(os.path.basename(found.name))
                 if selected and not self._kernel_holds(found, touch.access, [matcher], named=True):
                     inner = os.path.relpath(found.name, folder.name)
-                    yield matcher.cause(causes.PATH_IN_FOLDER, inner, touch.access, one_line(touch.path))
-                    return
-        if matchers and any(True for _ in below):
-            yield matchers[0].cause(causes.LARGE_FOLDER, touch.path, touch.access, f"{MAX_SEARCHED_FILES:,}")
+                    return matcher.cause(causes.PATH_IN_FOLDER, inner, touch.access, one_line(touch.path))
+        return None
 
     def _kernel_holds(self, target: Target, access: str, matchers: Sequence[Matcher], *, named: bool = False) -> bool:
         """Away from the folders that it searches, a sandbox hides only what a pattern without `**/` names."""

@@ -163,6 +163,17 @@ class PathSelector:
             *(each for other in (*self._twins, *self._inner) for each in other.globs),
         ]
 
+    @property
+    def selecting_globs(self) -> list[str]:
+        """Whatever is selected matches one of these, by its name, its real path or a stand-in."""
+        return [*self._paths.globs, *(each for other in (*self._twins, *self._inner) for each in other.selecting_globs)]
+
+    @property
+    def stand_ins(self) -> list[tuple[str, str]]:
+        """Each tree whose files are also matched as if they lay in another, and that other."""
+        own = [(self._tree, str(self._stands_for))] if self._stands_for else []
+        return [*own, *(each for other in (*self._twins, *self._inner) for each in other.stand_ins)]
+
     def selects(self, target: Target) -> bool:
         if self._inner and self._inner[0].selects(target):
             return True
@@ -186,10 +197,12 @@ def descend(
     while pending:
         parent = pending.pop()
         for name, kind in disk.entries(parent.real):
-            is_skipped = kind == "folder" and any(fnmatch.fnmatchcase(name, glob) for glob in skips)
-            if is_skipped or (not hidden and name.startswith(".")):
+            if not hidden and name.startswith("."):
                 continue
             real = os.path.join(parent.real, name)
+            is_named = kind != "file" and any(fnmatch.fnmatchcase(name, glob) for glob in skips)
+            if is_named and (kind == "folder" or (links and disk.is_folder(real))):
+                continue
             child = Target(os.path.join(parent.name, name), disk.resolve(real) if links and kind == "link" else real)
             yield child
             if (kind == "folder" or (links and kind == "link")) and child.real not in seen:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from forge.policy.disk import Disk
 from forge.policy.shell.programs import Program
+from forge.policy.shell.skips import skipped_folders, skips_operand
 from forge.policy.shell.steps import UNKNOWN, VISIBLE_NAMES, Place, Touch, Word
 
 # Flags in their own right, which begin as an option with a value does.
@@ -128,7 +129,8 @@ def option_touches(program: Program, arguments: Arguments, place: Place, home: s
             yield from (Touch(path, "perhaps write", place) for path in paths)
 
 
-def _copies(program: Program, arguments: Arguments, place: Place, disk: Disk, within: str | None) -> Iterator[Touch]:
+def _copies(program: Program, arguments: Arguments, place: Place, disk: Disk, descent: Touch | None) -> Iterator[Touch]:
+    within, skips = (descent.within, descent.skips) if descent else (None, ())
     folders = arguments.values(program.outputs)
     sources = arguments.operands if folders else arguments.operands[:-1]
     for target in folders or arguments.operands[-1:]:
@@ -142,7 +144,7 @@ def _copies(program: Program, arguments: Arguments, place: Place, disk: Disk, wi
                 names = [name for folder in place for name, _ in disk.entries(os.path.join(folder, source.text))]
             yield from (Touch(os.path.join(target.text, name), "write", place, within) for name in names)
     for source in sources:
-        yield Touch(source.text, "read", place, within)
+        yield Touch(source.text, "read", place, within, skips=skips)
         if program.operands == "move" or arguments.has("-l -s --link --symbolic-link"):
             yield Touch(source.text, "write", place, within)
 
@@ -152,7 +154,7 @@ def _descent(name: str, program: Program, arguments: Arguments, place: Place) ->
     leaves = "outside" in program.recursive and any(word.text.startswith(("/", "..")) for word in arguments.operands)
     if not (program.recursive == "always" or leaves or arguments.has(program.recursive)):
         return None
-    everything = Touch("", "read", place, "*")
+    everything = Touch("", "read", place, "*", skips=skipped_folders(name, arguments))
     if not program.filters or arguments.has("--iglob --exclude-from"):
         return everything
     filters = [
@@ -170,12 +172,11 @@ def _descent(name: str, program: Program, arguments: Arguments, place: Place) ->
         w.text for w in arguments.values("-g --glob --include")
     ):
         return everything
-    skipped = [word.text for word in arguments.values("--exclude-dir") if not _INTRICATE.search(word.text)]
     taken = any(wanted for wanted, _ in plain)
     visible = name == "rg" and not (taken or arguments.has("-. -u --hidden --unrestricted -t --type"))
     # Leaving a glob out must not change whether the first one takes names in.
     first = [(False, UNKNOWN)] if filters and not filters[0][0] else []
-    return everything._replace(within=VISIBLE_NAMES if visible else "*", filters=(*first, *plain), skips=tuple(skipped))
+    return everything._replace(within=VISIBLE_NAMES if visible else "*", filters=(*first, *plain))
 
 
 def _files(program: Program, arguments: Arguments, descends: bool) -> list[Word]:
@@ -197,12 +198,13 @@ def operand_touches(
     descent = _descent(name, program, arguments, place)
     within = descent.within if descent else None
     if program.operands in ("copy", "move"):
-        yield from _copies(program, arguments, place, disk, within)
+        yield from _copies(program, arguments, place, disk, descent)
         return
     files = _files(program, arguments, descent is not None)
     for index, word in enumerate(files):
         if program.operands != "write" or name == "ln":
-            yield from reads(word, place, home, descent)
+            is_skipped = descent and skips_operand(name, descent.skips, word.text)
+            yield from reads(word, place, home, None if is_skipped else descent)
         restored = program.operands == "restore" and any(_exists(folder, word, disk) for folder in place)
         is_output = program.operands == "convert" and word.text != "-" and (index > 0 or word.splits)
         if program.operands == "write" or restored or is_output or arguments.has(program.in_place):

@@ -220,7 +220,7 @@ PROGRAMS: dict[str, Program] = {
     "uniq": Program("convert", harmless=True, text="-f -s -w --skip-fields --skip-chars --check-chars"),
     "xxd": Program("convert", harmless=True, long_flags=True, text="-c -g -l -s -o -n -cols -len -seek -name"),
     "split": Program("convert", harmless=True, text="-a -b -C -l -n -t", runs="--filter"),
-    "diff": Program(harmless=True, recursive="always"),
+    "diff": Program(harmless=True, recursive="always", valued="-x --exclude -X -I -F -L --label -S -D"),
     **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
     "rg": _GREP._replace(
         text=f"-e --regexp {_CONTEXT} -g --glob --iglob -t --type -T --type-not -r --replace -d --max-depth -M -j -E "
@@ -313,7 +313,11 @@ PROGRAMS: dict[str, Program] = {
     "cp": _COPY,
     "install": _COPY._replace(text="-m -o -g"),
     "rsync": _COPY._replace(
-        outputs="", runs="-e --rsh", hosts="remote", spellings="-r,--recursive -a,--archive=-r --delete"
+        outputs="",
+        valued=f"{_COPY.valued} --exclude",
+        runs="-e --rsh",
+        hosts="remote",
+        spellings="-r,--recursive -a,--archive=-r --delete",
     ),
     "mv": _COPY._replace(operands="move", recursive="always"),
 }
