@@ -9,10 +9,11 @@ from forge.config.diagnostics import Diagnostic, warning
 from forge.config.models import Rule
 from forge.config.names import permitted, restriction_on
 from forge.config.node import origin_of
+from forge.policy.entries import Entry
 from forge.policy.paths import split_pattern, with_plain_brackets
 from forge.policy.rulebook import Rulebook, RuleSet
 from forge.policy.rules import Matcher
-from forge.policy.shell.steps import Step, Word
+from forge.policy.shadows import Shadows
 from forge.policy.toolset import FILE_TOOLS
 
 # They run whatever the project's files say.
@@ -37,22 +38,13 @@ def _never_matches(rule: Rule, owner: RuleSet) -> str | None:
     return None
 
 
-def _shadow(command: str, owner: RuleSet) -> Rule | None:
-    words = shlex.split(command)
-    step = Step(command, list(map(Word, words)), list(map(Word, words)))
-    for matcher in owner.restricting.get(os.path.basename(words[0]), ()):
-        if not (matcher.rule.exact or matcher.rule.except_) and matcher.command_in(step)[0] and "*" not in command:
-            return matcher.rule
-    return None
-
-
-def _allow_findings(command: str, owner: RuleSet, *, confined: bool) -> Iterator[str]:
+def _allow_findings(command: str, owner: RuleSet, shadows: Shadows, *, confined: bool) -> Iterator[str]:
     program, *rest = shlex.split(command)
     writers = [tool for tool in ("write", "edit") if permitted(tool, owner.tools.allow, owner.tools.deny)]
     name = os.path.basename(program)
     if {"|", ">", "<", ">>"} & set(command.split()) or "=" in program:
         yield f"`{command}` can never match: a rule sees one bare command."
-    elif stricter := _shadow(command, owner):
+    elif stricter := shadows.over(command):
         yield f"allowing `{command}` has no effect: the rule at {stricter.origin} wins."
     elif "*" in command.split()[:-1]:
         example = command.replace("* ", "other words ", 1)
@@ -63,8 +55,7 @@ def _allow_findings(command: str, owner: RuleSet, *, confined: bool) -> Iterator
         yield f"`{command}` runs the project's files and {writers[0]} can change them: together they run any code."
 
 
-def _restriction_findings(command: str, matcher: Matcher) -> Iterator[str]:
-    entry = next(each for entries in matcher.commands.values() for each in entries if each.text == command)
+def _restriction_findings(command: str, entry: Entry) -> Iterator[str]:
     if entry.piped:
         parts = ", ".join(part.strip() for part in command.split("|"))
         yield f"a rule sees one command, so `{command}` means a line with them all. For each, write [{parts}]."
@@ -83,16 +74,18 @@ def _path_findings(pattern: str, matcher: Matcher, rulebook: Rulebook) -> Iterat
 
 
 def lint_rules(rulebook: Rulebook) -> Iterator[Diagnostic]:
+    shadows = {owner: Shadows(owner) for owner in rulebook.sets}
     for matcher, owner in rulebook.owners.items():
         rule = matcher.rule
         if reason := _never_matches(rule, owner):
             yield warning(rule.origin, f"this rule can never match: {reason}.")
             continue
+        entries = {each.text: each for group in matcher.commands.values() for each in group}
         for command in rule.commands:
             found = (
-                _allow_findings(command, owner, confined=rulebook.terms.own is not None)
+                _allow_findings(command, owner, shadows[owner], confined=rulebook.terms.own is not None)
                 if rule.verdict == "allow"
-                else _restriction_findings(command, matcher)
+                else _restriction_findings(command, entries[command])
             )
             yield from (warning(origin_of(command), message) for message in found)
         for pattern in rule.paths:
