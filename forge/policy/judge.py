@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from forge.config.ticker import ticking
 from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, Placement, ToolCall, strictest
@@ -18,6 +19,7 @@ from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS
 _ACCESSES = {"write": ("write",), "edit": ("read", "write")}
 
 
+@ticking()
 def decide(
     rulebook: Rulebook, call: ToolCall, sandbox: Standing = NO_SANDBOX, shell: Shell = STOCK_SHELL
 ) -> Decision | None:

@@ -9,7 +9,7 @@ from forge.config import domains
 from forge.config.layout import Layout
 from forge.config.models import Rule
 from forge.config.names import grants, restriction_on
-from forge.config.timelimit import within_limit
+from forge.config.ticker import checked_in_time
 from forge.policy.causes import Cause, Ground
 from forge.policy.decision import ToolCall
 from forge.policy.disk import Disk
@@ -26,12 +26,17 @@ class _Condition:
 
         self._validator = Draft202012Validator(schema, registry=Registry())
         self._has_regex = "'pattern" in repr(schema)
+        is_by_name = schema.keys() <= {"properties", "required", "type"}
+        self._looks_at = tuple(schema.get("properties", ())) if is_by_name else None
 
     def holds(self, arguments: Mapping[str, Any]) -> bool:
         def check() -> bool:
             return self._validator.is_valid(dict(arguments))
 
-        return within_limit(check) if self._has_regex else check()
+        if not self._has_regex:
+            return check()
+        searched = dict(arguments) if self._looks_at is None else [arguments.get(name) for name in self._looks_at]
+        return checked_in_time(check, len(repr(searched)))
 
 
 class Matcher:
