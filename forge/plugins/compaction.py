@@ -6,9 +6,10 @@ from typing import Any
 from forge.config import models
 from forge.config.diagnostics import ConfigError
 from forge.hookspecs import hookimpl
+from forge.plugins.system_prompt import rewriting
 from forge.prompt.cut import Cut, find_cut
+from forge.prompt.layout import final_rules
 from forge.prompt.redaction import rewritten_texts, summary_rules
-from forge.prompt.regex import Rewriter
 from forge.session import effects, entries
 from forge.session.effects import Flow
 from forge.session.state import Session
@@ -37,14 +38,22 @@ def _fault(reply: effects.ModelReply, room: int) -> str | None:
     return "the reply did not fit" if reply.truncated or len(reply.text) > room * _CHARACTERS_PER_TOKEN else None
 
 
+def _failure(reason: str) -> effects.ModelReply:
+    return effects.ModelReply("", None, reason, aborted=False, called_tool=False, truncated=False)
+
+
 def _summarise(session: Session, cut: Cut) -> Flow[effects.ModelReply]:
     texts = None
-    if session.preset and (rules := summary_rules(session.preset.model)):
+    if session.preset and (summary_rules(preset := session.preset.model) or final_rules(preset)):
         conversation = yield from effects.conversation_texts()
         try:
-            texts = rewritten_texts(rules, session.derive(Rewriter, (session.setup,), Rewriter), conversation)
+            with rewriting(session) as rewriter:
+                texts = rewritten_texts(preset, rewriter, conversation)
         except ConfigError as problem:
-            return effects.ModelReply("", None, str(problem), aborted=False, called_tool=False, truncated=False)
+            return _failure(str(problem))
+        if rewriter.has_put_off:
+            # The summary would lose for good what a later request could still show.
+            return _failure("the regex rules had no time for some of the history")
     return (yield from effects.summarise(cut.first_kept, texts))
 
 

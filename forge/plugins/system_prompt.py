@@ -1,6 +1,7 @@
 """Compiles the preset onto every request."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -11,7 +12,7 @@ from forge.config.presets import LoadedPreset
 from forge.hookspecs import hookimpl
 from forge.prompt.compiler import Compiler
 from forge.prompt.facts import Facts
-from forge.prompt.layout import lay_out, system_rewrite
+from forge.prompt.layout import final_rules, lay_out, system_rewrite
 from forge.prompt.lint import lint
 from forge.prompt.messages import Message, Request
 from forge.prompt.projection import project, project_keeping_updates
@@ -34,8 +35,16 @@ def _extensions(session: Session) -> tuple[dict[str, Any], dict[str, Any]]:
     )
 
 
-def _rewriter(session: Session) -> Rewriter:
-    return session.derive(Rewriter, (session.setup,), Rewriter)
+@contextmanager
+def rewriting(session: Session) -> Iterator[Rewriter]:
+    """The session's rewriter, with the time for one request."""
+    rewriter = session.derive(Rewriter, (session.setup,), Rewriter)
+    rewriter.begin_request()
+    try:
+        yield rewriter
+    finally:
+        for warning in rewriter.take_warnings():
+            session.notify(warning, "warning")
 
 
 def _compiler(session: Session, preset: LoadedPreset, run: Run, tools: Sequence[str], said: str) -> Compiler:
@@ -64,15 +73,15 @@ def edits_messages(session: Session) -> bool:
     return model is not None and bool(model.regex.rules or any(item.role != "system" for item in model.items))
 
 
-def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request, layout: dict[str, Any]) -> None:
+def _compile(session: Session, preset: LoadedPreset, run: Run, request: Request, rewriter: Rewriter) -> None:
+    layout = _fix_layout(session, run, request)
     said = layout["said"] if run.prompt is None else run.prompt
-    said = quoted(preset.model, _rewriter(session), said, in_system=True)
+    said = quoted(preset.model, rewriter, said, in_system=True)
     text = session.derive(
         "system text",
         (preset, layout, session.tools, session.host.active, session.host.prompt, session.host.model),
         lambda: _compiler(session, preset, run, session.standing_tools, said).system_text(),
     )
-    rewriter = _rewriter(session)
     put = project_keeping_updates if session.host.system_updates else project
     put(request, text, preset.model.mode, system_rewrite(preset.model, rewriter))
     if edits_messages(session):
@@ -106,7 +115,8 @@ def preview(session: Session, preset: LoadedPreset, tools: Sequence[str]) -> lis
 @hookimpl
 def context_with_system(session: Session, request: Request) -> None:
     if session.preset and session.run and session.process.compiles:
-        _compile(session, session.preset, session.run, request, _fix_layout(session, session.run, request))
+        with rewriting(session) as rewriter:
+            _compile(session, session.preset, session.run, request, rewriter)
     elif session.changes:
         # Pi would drop every other system message for a forced prompt, capability updates included.
         project(request, "", "append")
@@ -114,17 +124,15 @@ def context_with_system(session: Session, request: Request) -> None:
 
 @hookimpl
 def message_end(session: Session, messages: list[Message]) -> None:
-    rules = session.preset.model.regex.rules if session.preset else ()
-    role = messages[0].role
-    final = [r for r in rules if r.enabled and r.effect == "finalize" and role in (r.roles or ("assistant",))]
-    messages[:] = _rewriter(session).messages(final, messages)
+    with rewriting(session) as rewriter:
+        messages[:] = rewriter.finalized(final_rules(session.preset.model) if session.preset else (), messages)
 
 
 @hookimpl
 def subscriptions(session: Session) -> Iterator[str]:
     for rule in session.preset.model.regex.rules if session.preset else ():
         if rule.enabled:
-            yield "message_end" if rule.effect == "finalize" else "texts"
+            yield from ("message_end", "texts") if rule.effect == "finalize" else ("texts",)
 
 
 @hookimpl

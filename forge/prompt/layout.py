@@ -22,6 +22,10 @@ def outgoing_rules(preset: Preset, stage: str, target: str = "messages") -> list
     ]
 
 
+def final_rules(preset: Preset) -> list[RegexRule]:
+    return [rule for rule in preset.regex.rules if rule.enabled and rule.effect == "finalize"]
+
+
 def system_rewrite(preset: Preset, rewriter: Rewriter) -> Callable[[str], str] | None:
     rules = outgoing_rules(preset, "compiled", "system")
     return (lambda text: rewriter.text(rules, text)) if rules else None
@@ -70,6 +74,8 @@ def lay_out(
 
     `run_started` is in milliseconds, as the messages' timestamps are.
     """
+    final = final_rules(compiler.preset)
+    history, own = rewriter.stored(final, history), rewriter.stored(final, own)
     originals: Originals = {m.position: m for m in (*history, *own) if m.position is not None}
     awaits_reply = next((m.role != "assistant" for m in reversed(history) if not m.control), False)
     cut = first_step(history, run_started)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from forge.config.models import HISTORY_SLOT, Preset, RegexRule
-from forge.prompt.layout import outgoing_rules
+from forge.prompt.layout import final_rules, outgoing_rules
 from forge.prompt.messages import Message, text_part
 from forge.prompt.regex import Rewriter
 
@@ -27,8 +27,9 @@ def summary_rules(preset: Preset) -> list[RegexRule]:
 
 
 def rewritten_texts(
-    rules: Sequence[RegexRule], rewriter: Rewriter, conversation: Sequence[tuple[str, Sequence[str]]]
+    preset: Preset, rewriter: Rewriter, conversation: Sequence[tuple[str, Sequence[str]]]
 ) -> list[list[str]]:
     """Takes each message's role and texts, and gives its new texts."""
     messages = [Message(role, tuple(map(text_part, texts))) for role, texts in conversation]
-    return [[part.text or "" for part in message.parts] for message in rewriter.messages(rules, messages)]
+    messages = rewriter.messages(summary_rules(preset), rewriter.stored(final_rules(preset), messages))
+    return [[part.text or "" for part in message.parts] for message in messages]

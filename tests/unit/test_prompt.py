@@ -227,10 +227,10 @@ def test_which_messages_a_regex_touches(limits, expected):
     assert "".join(message.text for message in messages) == expected
 
 
-def test_a_runaway_regex_is_refused_by_name(work):
-    forge = work.open("regex: {rules: [{id: slow, stage: compiled, pattern: '(a+)+b'}]}")
+def test_a_runaway_regex_on_the_system_text_is_refused_by_name(work):
+    forge = work.open(f"regex: {{rules: [{{id: slow, stage: compiled, pattern: '(a+)+b'}}]}}\nsystem: {'a' * 80}")
     with pytest.raises(ForgeError, match=r"p\.yaml:1: the regex 'slow' was stopped"):
-        compile_request(forge, "user: " + "a" * 80)
+        compile_request(forge, "user: hi")
 
 
 def test_the_layout_is_worked_out_once_a_run(work):

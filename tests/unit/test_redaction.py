@@ -46,12 +46,12 @@ def test_commands_and_summaries(limits, expected):
 
 
 def test_no_summary_is_asked_for_when_a_rule_fails_and_a_skipped_handoff_is_said_once(work):
-    forge = work.open(COMPACTING + "regex: {rules: [{id: slow, stage: compiled, pattern: '(a+)+b'}]}")
+    forge = work.open(COMPACTING + "regex: {rules: [{id: slow, stage: compiled, pattern: a, flags: g, replace: '$`'}]}")
     entries = [ContextEntry("0", "user", 400), ContextEntry("1", "assistant", 100)]
     answers = {
         "context_entries": {"entries": entries, "hostThreshold": None},
         "continue_with": {"error": "a reason", "declined": True},
-        "conversation_texts": [["user", ["a" * 80]], ["assistant", []]],
+        "conversation_texts": [["user", ["a" * 6000]], ["assistant", []]],
     }
     for _ in range(2):
         assert finish(forge.turn_end(500), lambda effect: answers[effect.kind]) is None
