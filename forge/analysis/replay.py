@@ -1,6 +1,7 @@
 """What a preset would have decided on a recorded session."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from forge.analysis.cases import arrange, assuming_registered
@@ -11,13 +12,7 @@ from forge.records.sessions import CustomEntry, RecordedCall, SessionFile
 from forge.session import entries
 
 _UNRECORDED = Decision("ask", "Pi did not record its arguments, so the rules cannot be applied")
-
-
-def _open_where_it_ran(selector: str, file: SessionFile) -> Forge:
-    here = Forge.open(selector)
-    same_project = Path(file.cwd).resolve().is_relative_to(here.layout.root)
-    exact = here.preset.source.path if here.preset else selector
-    return Forge.open(exact, file.cwd, root=str(here.layout.root) if same_project else None)
+_OPEN_FOLDERS = 32
 
 
 def _follow(forge: Forge, entry: CustomEntry, enabled: dict[str, str | ToolChanges]) -> None:
@@ -32,8 +27,26 @@ def _follow(forge: Forge, entry: CustomEntry, enabled: dict[str, str | ToolChang
             enabled[started] = ToolChanges(add=tuple(unbound["add"]), remove=tuple(unbound["remove"]))
 
 
-def replay(selector: str, file: SessionFile) -> Iterator[tuple[RecordedCall, Decision]]:
-    forge = _open_where_it_ran(selector, file)
+class Replayer:
+    """One preset on any number of sessions. Those that ran in the same folder share its rules."""
+
+    def __init__(self, selector: str, cache: Path | None = None) -> None:
+        """With a `cache` folder, files that hold in several projects are parsed once."""
+        here = Forge.open(selector, cache=cache)
+        self._root, self._cache = here.layout.root, cache
+        self._exact = here.preset.source.path if here.preset else selector
+        self._forge_in = lru_cache(_OPEN_FOLDERS)(self._open)
+
+    def _open(self, cwd: str) -> Forge:
+        same_project = Path(cwd).resolve().is_relative_to(self._root)
+        return Forge.open(self._exact, cwd, root=str(self._root) if same_project else None, cache=self._cache)
+
+    def replay(self, file: SessionFile) -> Iterator[tuple[RecordedCall, Decision]]:
+        """Raises `ForgeError` if the rules of the file's project cannot be loaded."""
+        return _decisions(self._forge_in(file.cwd), file)
+
+
+def _decisions(forge: Forge, file: SessionFile) -> Iterator[tuple[RecordedCall, Decision]]:
     enabled: dict[str, str | ToolChanges] = {}
     for item in file:
         if isinstance(item, CustomEntry):

@@ -11,7 +11,7 @@ import typer
 from ruamel.yaml import YAML
 
 from forge.analysis.draft import draft_preset
-from forge.analysis.replay import replay
+from forge.analysis.replay import Replayer
 from forge.cli.output import complain, say
 from forge.config.automatic import candidate_in
 from forge.config.checks import RESERVED_IDS
@@ -85,6 +85,6 @@ def init(
     if not installed_path(layout.agent).exists():
         say("Pi does not load Forge yet: run `forge install`.")
     for file in files:
-        for recorded, decision in replay(str(path), SessionFile(file.path, lambda _: None)):
+        for recorded, decision in Replayer(str(path)).replay(SessionFile(file.path, lambda _: None)):
             if recorded.ran and decision.verdict != "allow":
                 complain(f"warning: {file.path}:{recorded.line}: the draft cannot allow this: {decision.reason}")

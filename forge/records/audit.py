@@ -7,7 +7,7 @@ which the kernel does not interleave, and it opens a new line if the last writer
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -63,22 +63,30 @@ class AuditLog:
             with suppress(FileNotFoundError), path.open("rb") as lines:
                 yield from (record for _, record in read_records(lines, path, report))
 
-    def follow(self, report: Report) -> Iterator[list[Record]]:
-        """Everything so far, then each batch of new records, for ever."""
+    def follow(self, report: Report) -> Iterator[Iterator[Record]]:
+        """Everything so far, then each batch of new records, for ever. Read a batch out before taking the next."""
         # By inode, which a file keeps when it is rotated.
         offsets: dict[int, int] = {}
         previous: dict[int, int] = {}
         while True:
-            batch: list[Record] = []
             seen: dict[int, int] = {}
-            for path in (*self._rotated(), self.current):
-                with suppress(FileNotFoundError), path.open("rb") as file:
-                    inode = os.fstat(file.fileno()).st_ino
-                    file.seek(start := offsets.get(inode, 0))
-                    whole, newline, _ = file.read().rpartition(b"\n")
-                    seen[inode] = start + len(whole + newline)
-                    batch += (record for _, record in read_records(whole.split(b"\n"), path, report))
+            yield self._after(offsets, seen, report)
             # A file that was renamed during this pass is missed once; only a deleted one is missed twice.
             offsets, previous = previous | seen, seen
-            yield batch
             time.sleep(_POLL_SECONDS)
+
+    def _after(self, offsets: dict[int, int], seen: dict[int, int], report: Report) -> Iterator[Record]:
+        """Notes in `seen` how far each file was read."""
+        for path in (*self._rotated(), self.current):
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                inode = os.fstat(file.fileno()).st_ino
+                seen[inode] = file.seek(offsets.get(inode, 0))
+                yield from (record for _, record in read_records(_whole_lines(file, inode, seen), path, report))
+
+
+def _whole_lines(lines: Iterable[bytes], inode: int, seen: dict[int, int]) -> Iterator[bytes]:
+    for line in lines:
+        if not line.endswith(b"\n"):
+            return
+        seen[inode] += len(line)
+        yield line

@@ -5,8 +5,10 @@ import stat
 from support import forge_cli, verdict
 
 from forge import Forge, ToolCall
+from forge.analysis.replay import Replayer
 from forge.records import audit
 from forge.records.audit import AuditLog
+from forge.records.sessions import SessionFile
 
 
 def decide(forge, tool, **arguments):
@@ -66,13 +68,26 @@ def test_writers_lose_nothing_across_rotations_and_old_files_go(tmp_path, monkey
 def test_following_gives_each_record_once_across_a_rotation(tmp_path, monkeypatch):
     log = AuditLog(tmp_path)
     batches = log.follow(print)
-    assert next(batches) == []
+    assert list(next(batches)) == []
     log.append({"n": 1})
     assert [record["n"] for record in next(batches)] == [1]
     monkeypatch.setattr(audit, "ROTATE_AT_BYTES", 1)
     log.append({"n": 2})
     log.append({"n": 3})
     assert [record["n"] for record in next(batches)] == [2, 3]
+
+
+def test_following_reads_a_record_at_a_time_and_waits_for_the_end_of_a_line(tmp_path):
+    log, torn = AuditLog(tmp_path), []
+    log.append({"n": 1})
+    with log.current.open("ab", buffering=0) as file:
+        file.write(b'torn\n{"n": ')
+        batches = log.follow(torn.append)
+        first = iter(next(batches))
+        assert (next(first)["n"], torn) == (1, [])
+        assert (list(first), len(torn)) == ([], 1)
+        file.write(b"2}\n")
+    assert (list(next(batches)), len(torn)) == ([{"n": 2}], 1)
 
 
 def test_an_unwritable_log_is_reported_once_and_the_gate_holds(work):
@@ -106,6 +121,34 @@ def test_replay_reads_past_torn_lines_and_admits_what_was_not_recorded(work):
     assert ("s.jsonl:2:" in done.stderr, "s.jsonl:3:" in done.stderr, done.returncode) == (True, True, 0)
     assert "\x1b" not in forge_cli("replay", "unattended", path).stdout
     assert forge_cli("replay", "unattended", "absent.jsonl").returncode == 2
+
+
+def test_replay_reports_a_file_that_it_cannot_judge_and_goes_on(work):
+    good = session_file(work, ("ls", {}, {}))
+    other = work.home.parent / "other"
+    work.write(other / ".git/HEAD", "")
+    work.write(other / ".pi/forge/policy.yaml", "rules: 3")
+    bad = work.write("bad.jsonl", good.read_text().replace(str(work.project), str(other)))
+    done = forge_cli("replay", "unattended", bad, "absent.jsonl", good, "--json")
+    assert [json.loads(line)["file"] for line in done.stdout.splitlines()] == [str(good)]
+    assert all(text in done.stderr for text in ("bad.jsonl was not", "policy.yaml:1", "absent.jsonl cannot be read"))
+    assert done.returncode == 2
+    assert "1 allowed, 0 asked, 0 blocked; 1 of 2 files" in forge_cli("replay", "unattended", bad, good).stdout
+
+
+def test_replay_opens_a_folder_once_and_carries_nothing_from_file_to_file(work, monkeypatch):
+    work.preset("tools: {initial: [read]}")
+    plain = session_file(work, ("bash", {"command": "ls"}, {}))
+    header, rest = plain.read_text().split("\n", 1)
+    activation = {"id": "1", "preset": None, "add": [], "remove": ["read"]}
+    entry = json.dumps({"type": "custom", "customType": "forge-capability", "data": {"activation": activation}})
+    rest = rest.replace('"bash"', '"read"')
+    files = [work.write("a.jsonl", f"{header}\n{entry}\n{rest}"), work.write("b.jsonl", f"{header}\n{rest}")]
+    opened, real = [], Forge.open
+    monkeypatch.setattr(Forge, "open", lambda *given, **options: opened.append(given) or real(*given, **options))
+    replayer = Replayer("p")
+    found = [decision.verdict for path in files * 2 for _, decision in replayer.replay(SessionFile(path, print))]
+    assert (found, len(opened)) == (["deny", "allow"] * 2, 2)
 
 
 def test_a_draft_allows_what_was_done_and_no_more(work):
