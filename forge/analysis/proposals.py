@@ -1,6 +1,7 @@
 """The smallest edit of a preset that gives a call another verdict. The engine says whether it worked."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -79,6 +80,9 @@ def _excepting(source: Source, preset: LoadedPreset, rule: Rule, entry: str) -> 
 def exception_for(cause: Cause, rule: Rule, case: Case, bench: Bench, selector: str) -> str | None:
     if cause.ground is causes.PATH:
         return _pattern(cause.real_path, bench.layout) if cause.real_path else _path_in(case, bench.layout)
+    if cause.ground is causes.TOOL_RULE:
+        is_one_of_many = cause.subject not in rule.tools and any("*" in pattern for pattern in rule.tools)
+        return cause.subject if is_one_of_many and re.fullmatch(r"[\w.-]+", cause.subject) else None
     if cause.ground is causes.HOST:
         return None if rule.commands else cause.subject
     matcher = next(each for each in bench.open(selector).rulebook.owners if each.rule is rule)

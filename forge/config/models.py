@@ -148,11 +148,17 @@ class Rule(Node):
     exact: bool = key("No further word may follow one of the commands.", default=False)
     paths: Names = key("Path globs.", default=(), min_length=1)
     domains: Names = key("Hosts: example.com, *.example.org or *.", default=(), min_length=1)
-    except_: Names = key("The paths, else the commands or domains, that this rule leaves alone.", default=())
+    except_: Names = key(
+        "The paths, else the commands or domains, else the tools, that this rule leaves alone.", default=()
+    )
     access: Access | None = key("Default: both.", default=None)
     when: dict[str, Any] | None = key("A JSON Schema that the arguments must meet.", default=None)
     unless: dict[str, Any] | None = key("A JSON Schema that exempts the arguments.", default=None)
     reason: str = key("What the model is told.", default="")
+
+    @property
+    def excepted_tools(self) -> Names:
+        return () if self.paths or self.commands or self.domains else self.except_
 
 
 class Sandbox(Node):

@@ -61,7 +61,9 @@ def _finish(node: Node, validator: Validator) -> Iterator[Diagnostic]:
     if isinstance(node, Preset | Policy):
         yield from check_sandbox(node.sandbox)
         yield from (found for wrapper in node.wrappers for found in check_wrapper(wrapper))
-        yield from checks.check_tool_patterns(name for rule in node.rules for name in rule.tools)
+        yield from checks.check_tool_patterns(
+            name for rule in node.rules for name in (*rule.tools, *rule.excepted_tools)
+        )
 
 
 def _settle_version(preset: Preset, pi_forge_json: bool) -> Iterator[Diagnostic]:

@@ -30,8 +30,8 @@ def _misfits(rule: Rule) -> Iterator[tuple[str, str]]:
     for name, needed in (("access", "paths"), ("exact", "commands")):
         if name in rule.written and not getattr(rule, needed):
             yield name, f"{name} needs {needed} in the same rule."
-    if "except_" in rule.written and not (rule.paths or rule.commands or rule.domains):
-        yield "except_", "except needs paths, commands or domains in the same rule."
+    if "except_" in rule.written and not (rule.paths or rule.commands or rule.domains or rule.tools):
+        yield "except_", "except needs paths, commands, domains or tools in the same rule."
     if rule.except_ and rule.commands and rule.domains:
         yield "except_", "beside both commands and domains, except could mean either. Make it two rules."
     if rule.paths and rule.domains:
@@ -45,7 +45,7 @@ def check_rule(rule: Rule) -> Iterator[Diagnostic]:
     yield from mend(rule)
     check_exception = _check_path if rule.paths else check_domain if rule.domains else check_command
     lists = ((check_command, rule.commands), (_check_path, rule.paths), (check_domain, rule.domains))
-    for check, entries in (*lists, (check_exception, rule.except_)):
+    for check, entries in (*lists, (check_exception, () if rule.excepted_tools else rule.except_)):
         for entry in entries:
             yield from check(entry)
     for name in ("when", "unless"):

@@ -20,6 +20,8 @@ def restrictions(setup: Setup) -> list[str]:
 
 def renames(setup: Setup, registered: Collection[str]) -> Iterator[Diagnostic]:
     yield from mcp.renamed(restrictions(setup), registered, "The restriction still holds.")
+    excepted = [name for file in setup.files for rule in file.rules for name in rule.excepted_tools]
+    yield from mcp.renamed(excepted, registered, "It excepts nothing until you change it.")
     if preset := setup.preset:
         added = (name for offer in preset.offers.values() for name in offer.capability.tools.add)
         grants = (*(preset.model.tools.allow or ()), *(preset.model.tools.initial or ()), *added)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from forge.config.extensions import known_packages
 from forge.config.models import ToolArguments
-from forge.config.names import MCP_PREFIX, grants, restricts
+from forge.config.names import MCP_PREFIX, grants, restricts, underscored
 from forge.policy.decision import ToolCall
+from forge.policy.toolset import ESCALATION_TOOL, PI_TOOLS
 
 Location = tuple[str | int, ...]
 
@@ -67,6 +68,11 @@ def names_of(server: str, tool: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _excepted_as(name: str, as_in_pi: str) -> tuple[str, ...]:
+    """An exception for Pi's own `read` is not meant for a server's."""
+    return (as_in_pi,) if name in (*PI_TOOLS, ESCALATION_TOOL) else (name, as_in_pi)
+
+
 class Declarations:
     """Every file's mapping counts, so none can take back what another declares."""
 
@@ -114,9 +120,14 @@ class Declarations:
         if not isinstance(tool, str) or ("server" not in keys and "__" in str(server)):
             return []
         names = names_of(server, tool) if isinstance(server, str) and server else []
+        # With no server named, only an exception for every MCP tool is sure to cover it.
+        as_in_pi = underscored(names[-1]) if names else f"{MCP_PREFIX}*"
         names += [tool] if not names or tool.startswith(str(server)) else []
         arguments = _object(call.input.get(keys["arguments"]))
-        return [ToolCall(name, arguments, call.id, call.parent, via=call.tool) for name in names]
+        return [
+            ToolCall(name, arguments, call.id, call.parent, via=call.tool, excepted_as=_excepted_as(name, as_in_pi))
+            for name in names
+        ]
 
     def missing(self, tool: str, parameters: Sequence[str]) -> dict[str, str]:
         """The undeclared arguments that look like commands or paths, each with its likely kind."""

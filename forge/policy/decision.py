@@ -24,6 +24,8 @@ class ToolCall:
     """The proxy tool through which the model reaches this one."""
     original: Mapping[str, Any] = field(default_factory=dict)
     """Arguments as the model sent them, where an extension shows others. Either may run."""
+    excepted_as: tuple[str, ...] | None = None
+    """Behind a proxy, the names by which a rule's `except` spares it."""
 
 
 class Opening(NamedTuple):

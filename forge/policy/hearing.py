@@ -53,7 +53,7 @@ class Hearing(NamedTuple):
         bounds = (
             rulebook.bounds(sandbox._replace(private=sandbox.private and live)) if live or mode == "required" else None
         )
-        return cls(rulebook, call, rulebook.for_tool(call.tool), bounds, live, SearchTime())
+        return cls(rulebook, call, rulebook.for_tool(call.tool, call.excepted_as), bounds, live, SearchTime())
 
     @property
     def disk(self) -> Disk:

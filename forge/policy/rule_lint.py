@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from forge.config.diagnostics import Diagnostic, warning
 from forge.config.models import Rule
-from forge.config.names import permitted, restriction_on
+from forge.config.names import grants, permitted, restriction_on
 from forge.config.node import origin_of
 from forge.policy.entries import Entry
 from forge.policy.paths import split_pattern, with_plain_brackets
@@ -35,6 +35,8 @@ def _never_matches(rule: Rule, owner: RuleSet) -> str | None:
         return "the preset's tools already forbid everything that it applies to"
     if rule.paths and set(rule.paths) <= set(rule.except_):
         return "except takes back all of its paths"
+    if rule.excepted_tools and all(grants(rule.excepted_tools, tool) for tool in rule.tools):
+        return "except takes back all of its tools"
     return None
 
 

@@ -139,7 +139,7 @@ class Rulebook:
         return self.terms.mode != "off" or any(matcher.rule.paths for matcher in self.owners)
 
     @cached_property
-    def _by_tool(self) -> dict[str, ToolRules]:
+    def _by_tool(self) -> dict[tuple[str, tuple[str, ...] | None], ToolRules]:
         return {}
 
     @cached_property
@@ -164,9 +164,9 @@ class Rulebook:
         rules = self.for_tool("bash").on_hosts
         return [each for each in rules if each.rule.verdict == "deny" and not (each.rule.when or each.rule.unless)]
 
-    def for_tool(self, tool: str) -> ToolRules:
-        if tool not in self._by_tool:
-            matchers = [matcher for matcher in self.owners if matcher.covers_tool(tool)]
+    def for_tool(self, tool: str, excepted_as: tuple[str, ...] | None = None) -> ToolRules:
+        if (key := (tool, excepted_as)) not in self._by_tool:
+            matchers = [matcher for matcher in self.owners if matcher.covers_tool(tool, excepted_as)]
             by_program: dict[str, list[Matcher]] = {}
             for matcher in matchers:
                 for program in matcher.commands:
@@ -174,5 +174,5 @@ class Rulebook:
             on_paths = [m for m in matchers if m.rule.paths and not m.commands]
             on_call = [m for m in matchers if not (m.commands or m.rule.paths or m.rule.domains)]
             on_hosts = [m for m in matchers if m.rule.domains and not m.commands]
-            self._by_tool[tool] = ToolRules(on_call, by_program, on_paths, on_hosts)
-        return self._by_tool[tool]
+            self._by_tool[key] = ToolRules(on_call, by_program, on_paths, on_hosts)
+        return self._by_tool[key]

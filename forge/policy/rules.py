@@ -58,7 +58,7 @@ class Matcher:
 
     @cached_property
     def _exceptions(self) -> list[Entry]:
-        listed = () if self.rule.paths or self.rule.domains else self.rule.except_
+        listed = () if self.rule.paths or self.rule.domains or self.rule.excepted_tools else self.rule.except_
         return [Entry(text, str(self.layout.home), restricts=self._grants) for text in listed]
 
     @cached_property
@@ -90,13 +90,17 @@ class Matcher:
     def _conditions(self) -> list[tuple[_Condition, bool]]:
         return [(_Condition(schema), wanted) for schema, wanted in self.schemas]
 
-    def covers_tool(self, tool: str) -> bool:
+    def covers_tool(self, tool: str, excepted_as: Sequence[str] | None = None) -> bool:
         rule = self.rule
         if not rule.tools:
             return True
-        names = (tool, "bash") if tool == ESCALATION_TOOL else (tool,)
+        names: Sequence[str] = (tool, "bash") if tool == ESCALATION_TOOL else (tool,)
         if rule.verdict == "allow":
             return any(grants(rule.tools, name) for name in names)
+        if excepted_as is None:
+            names = tuple(name for name in names if not grants(rule.excepted_tools, name))
+        elif any(grants(rule.excepted_tools, name) for name in excepted_as):
+            return False
         return any(restriction_on(name, rule.tools) is not None for name in names)
 
     def covers_input(self, call: ToolCall) -> bool:

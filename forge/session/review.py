@@ -47,7 +47,7 @@ def _covers(pattern: str, enabled: str) -> bool:
 def misspelt_tools(file: Preset | Policy) -> Iterator[Diagnostic]:
     """A name close to one of Pi's own is more likely a slip than another extension's tool."""
     granted = (*(file.tools.initial or ()), *(file.tools.allow or ())) if isinstance(file, Preset) else ()
-    in_rules = (name for rule in file.rules for name in rule.tools)
+    in_rules = (name for rule in file.rules for name in (*rule.tools, *rule.excepted_tools))
     for name in (*granted, *file.tools.deny, *in_rules):
         unusual = name not in _STOCK and "*" not in name and not name.startswith(MCP_PREFIX)
         if unusual and (meant := closest(name, _STOCK, cutoff=0.75)):

@@ -91,6 +91,21 @@ LOOSER = {
         rule("{verdict: deny, domains: ['*'], except: [a.org]}"),
         ["bash curl https://a.org/"],
     ),
+    "each excepted tool": (
+        rule("{verdict: ask, tools: ['*'], except: [read]}"),
+        rule("{verdict: ask, tools: ['*'], except: [read, pay, 'mcp__a__*']}"),
+        ["mcp__a__x", "pay"],
+    ),
+    "an exception that overlaps its tools": (
+        rule("{verdict: deny, tools: ['a_*']}"),
+        rule("{verdict: deny, tools: ['a_*'], except: ['*_b']}"),
+        ["a_b"],
+    ),
+    "an exception under Pi's other spelling": (
+        rule("{verdict: deny, tools: [mcp__a__b]}"),
+        rule("{verdict: deny, tools: [mcp__a__b], except: [mcp__a__b_0123abcd]}"),
+        ["mcp__a__b_0123abcd"],
+    ),
     "otherCommands": ("otherCommands: deny", "otherCommands: ask", ["bash some-other-command"]),
     "the last allow rule": (rule("{verdict: allow, commands: [ls]}"), "name: x", ["bash some-other-command"]),
     "an ask rule under deny": (
@@ -198,6 +213,11 @@ SAME = [
         rule("{verdict: deny, access: read, paths: [a/b]}, {verdict: deny, access: write, paths: [a/b]}"),
     ),
     (rule("{verdict: deny, paths: [a/**]}"), rule("{verdict: deny, paths: [a/**], except: [b/c]}")),
+    (rule("{verdict: deny, tools: ['a_*']}"), rule("{verdict: deny, tools: ['a_*'], except: [pay]}")),
+    (
+        rule("{verdict: ask, tools: ['*'], except: ['a_*', a_b]}"),
+        rule("{verdict: ask, tools: ['*'], except: ['a_*']}"),
+    ),
     (rule("{verdict: deny, domains: ['*.org', A.org.]}"), rule("{verdict: deny, domains: ['*.org']}")),
     (
         rule("{verdict: allow, commands: [ls]}, {verdict: ask, commands: [rm]}"),
@@ -239,6 +259,11 @@ def test_what_cannot_be_worked_out_counts_as_wider_and_says_so(work):
     old, new = (on_tool("when", f"{{q: {{pattern: '{each}'}}}}") for each in ("(?<!a)b", "(?<![ac])b"))
     (finding,) = compare(opened(old), opened(new)).wider
     assert (finding.as_json()["setting"], "cannot work out" in finding.change) == ("rules", True)
+
+
+def test_an_exception_that_shows_only_behind_a_proxy_is_not_taken_for_none(work):
+    old, new = (rule(f"{{verdict: deny, tools: ['hub_*']{more}}}") for more in ("", ", except: [mcp__hub__get]"))
+    assert changes(old, new) == [["?rules"], []]
 
 
 COMMANDS = [
@@ -285,11 +310,11 @@ def random_rule(dice):
         return dice.sample(choices, dice.choice((1, 1, 2)))
 
     name, entries = dice.choice(
-        [("commands", COMMANDS)] * 3 + [("paths", PATHS)] * 2 + [("domains", HOSTS), ("tools", TOOLS)]
+        [("commands", COMMANDS)] * 3 + [("paths", PATHS)] * 2 + [("domains", HOSTS), ("tools", [*TOOLS, "*", "mcp__*"])]
     )
     made = {"verdict": dice.choice(["ask", "deny", *["allow"] * 2 * (name == "commands")]), name: some(entries)}
     extras = {
-        "except": (name != "tools", some(entries)),
+        "except": (True, some(entries)),
         "exact": (name == "commands", True),
         "access": (name == "paths", dice.choice(("read", "write"))),
         "tools": (name == "paths", some(TOOLS[:5])),

@@ -16,13 +16,13 @@ from forge.analysis.difference.patterns import Words
 from forge.config import domains
 from forge.config.diagnostics import one_line
 from forge.config.layout import Layout
-from forge.config.names import MCP_PREFIX, underscored
+from forge.config.names import COLLISION_SUFFIX, MCP_KEPT_BEFORE_SUFFIX, MCP_PREFIX, matches, underscored
 from forge.policy.entries import Entry
 from forge.policy.paths import alternatives, split_pattern
 from forge.policy.rulebook import Rulebook
 from forge.policy.rules import Matcher
 from forge.policy.shell.steps import Step, Word
-from forge.policy.toolset import ESCALATION_TOOL
+from forge.policy.toolset import ESCALATION_TOOL, PI_TOOLS
 
 STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
@@ -32,9 +32,9 @@ class Part:
     """One entry of a list, in a form that does not depend on its spelling."""
 
     kind: str
-    """`command`, `path` or `host`."""
+    """`command`, `path` or `host`; among exceptions, `tool` too."""
     value: Any
-    """A command's `Words`, an absolute glob, or a host pattern."""
+    """A command's `Words`, an absolute glob, or a pattern of hosts or tools."""
     text: str = field(default="", compare=False)
     extras: tuple[str, ...] = ()
     """What a command such as `curl | sh` needs besides its words."""
@@ -84,6 +84,22 @@ def within(inner: Part, outer: Part, *, restricts: bool = False) -> bool:
     return (patterns.path_within if inner.kind == "path" else patterns.name_within)(inner.value, outer.value)
 
 
+def _may_be_mcp(pattern: str) -> bool:
+    return patterns.common_name(pattern, f"{MCP_PREFIX}*") is not None
+
+
+def _however_renamed(pattern: str) -> str:
+    return COLLISION_SUFFIX.sub("", underscored(pattern))[:MCP_KEPT_BEFORE_SUFFIX] + "*"
+
+
+def _may_spare(exception: str, restricted: str) -> bool:
+    """A restriction follows an MCP tool through Pi's renaming, and to its other names behind a proxy."""
+    if restricted in PI_TOOLS or not _may_be_mcp(exception):
+        return patterns.common_name(exception, restricted) is not None
+    is_renamed = patterns.common_name(_however_renamed(exception), _however_renamed(restricted)) is not None
+    return is_renamed or not restricted.startswith(MCP_PREFIX)
+
+
 @dataclass(frozen=True)
 class Atom:
     verdict: str
@@ -108,6 +124,13 @@ class Atom:
         return [part for part in (self.command, self.path, self.host) if part]
 
     @property
+    def excepted_tools(self) -> list[str]:
+        return sorted(each.value for each in self.exceptions if each.kind == "tool")
+
+    def spares(self, tool: str) -> bool:
+        return any(matches(pattern, tool) for pattern in self.excepted_tools)
+
+    @property
     def core(self) -> "Atom":
         """What stays when a rule's verdict, exceptions or conditions are edited."""
         return Atom("", self.tool, self.command, path=self.path, host=self.host)
@@ -115,6 +138,8 @@ class Atom:
     @property
     def is_void(self) -> bool:
         """Whether one of its own exceptions takes it all back. A command's other spellings may escape one."""
+        if self.tool and not _may_be_mcp(self.tool) and self.spares(self.tool):
+            return True
         own = (part for part in self.parts if part.kind != "command" or self.verdict == "allow")
         return any(part.kind == each.kind and within(part, each) for part in own for each in self.exceptions)
 
@@ -135,9 +160,9 @@ class Atom:
     def _covers_tool(self, other: "Atom") -> bool:
         if self.tool is None or other.tool is None:
             return self.tool in (None, "*")
-        return patterns.name_within(
-            "bash" if (self.tool, other.tool) == ("bash", ESCALATION_TOOL) else other.tool, self.tool
-        )
+        if (self.tool, other.tool) == ("bash", ESCALATION_TOOL):
+            return not self.spares("bash")
+        return patterns.name_within(other.tool, self.tool)
 
     def _covers_parts(self, other: "Atom") -> bool:
         restricts = self.verdict != "allow"
@@ -155,12 +180,17 @@ class Atom:
     def _spares_only_what(self, other: "Atom") -> bool:
         """Whether each of its exceptions is one of the other's too, or lies outside it."""
         for exception in self.exceptions:
-            theirs: Part | None = getattr(other, exception.kind)
             alike = (each for each in other.exceptions if each.kind == exception.kind)
             is_shared = any(within(exception, each, restricts=other.verdict == "allow") for each in alike)
-            if not (is_shared or (theirs and theirs.meeting(exception) is None)):
+            if not (is_shared or other._lies_outside(exception)):
                 return False
         return True
+
+    def _lies_outside(self, exception: Part) -> bool:
+        if exception.kind == "tool":
+            return self.tool is not None and not _may_spare(exception.value, self.tool)
+        own: Part | None = getattr(self, exception.kind)
+        return own is not None and own.meeting(exception) is None
 
     def reaches_over(self, other: "Atom") -> bool:
         """Whether it selects all that the other does, conditions aside."""
@@ -192,6 +222,8 @@ def _atoms(matcher: Matcher, *, is_presets: bool) -> Iterator[Atom]:
     rule, restricts = matcher.rule, matcher.rule.verdict != "allow"
     if rule.paths:
         exceptions = list(_path_parts(rule.except_, matcher.layout, exempts=True))
+    elif rule.excepted_tools:
+        exceptions = [Part("tool", str(name), name) for name in rule.excepted_tools]
     elif rule.domains:
         exceptions = _host_parts(rule.except_)
     else:

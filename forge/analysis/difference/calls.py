@@ -54,15 +54,19 @@ class Calls:
         return list(dict.fromkeys(map(str, listed)))
 
     @cached_property
+    def _in_rules(self) -> list[str]:
+        atoms = (atom for side in self._sides for atom in side.atoms)
+        return list(dict.fromkeys(name for atom in atoms for name in (atom.tool, *atom.excepted_tools) if name))
+
+    @cached_property
     def tools(self) -> list[str]:
-        in_rules = (atom.tool for side in self._sides for atom in side.atoms if atom.tool)
-        return list(dict.fromkeys([*stock_tools(), *map(example_name, (*self.patterns, *in_rules)), *OTHER_TOOLS]))
+        named = map(example_name, (*self.patterns, *self._in_rules))
+        return list(dict.fromkeys([*stock_tools(), *named, *OTHER_TOOLS]))
 
     @cached_property
     def overlaps(self) -> list[str]:
         """Names that fit two patterns at once."""
-        in_rules = (atom.tool or "" for side in self._sides for atom in side.atoms)
-        wild = dict.fromkeys(each for each in (*self.patterns, *in_rules) if "*" in each)
+        wild = dict.fromkeys(each for each in (*self.patterns, *self._in_rules) if "*" in each)
         return [name for pair in itertools.combinations(wild, 2) if (name := common_name(*pair))]
 
     def tools_for(self, atom: Atom) -> list[str]:
@@ -83,7 +87,7 @@ class Calls:
         pattern = atom.tool or "*"
         return [
             name
-            for name in names
+            for name in sorted(names, key=atom.spares)
             if restricts(pattern, name) or (name == ESCALATION_TOOL and restricts(pattern, "bash"))
         ]
 

@@ -9,6 +9,7 @@ from forge.analysis.difference.calls import Call
 from forge.analysis.difference.conditions import arguments_for, crosses, marks
 from forge.analysis.difference.side import Side
 from forge.analysis.difference.trials import Trials
+from forge.config.names import matches
 from forge.policy.paths import inside
 from forge.policy.shell import runners
 from forge.policy.shell.programs import program_named
@@ -75,10 +76,10 @@ class _Change:
         old, new = (self._kin[0], self._atom) if self._is_new else (self._atom, self._kin[0])
         return f"changed: {old}" + f", now {new}" * (str(old) != str(new))
 
-    def _fitting(self, atom: Atom) -> Iterator[Call]:
+    def _fitting(self, atom: Atom, tools: list[str] | None = None) -> Iterator[Call]:
         # In the same order for both versions of an entry, so that they find the same witness.
         schemas = [each.schema for each in ((*self._kin, atom) if self._is_new else (atom, *self._kin))]
-        for call in self._trials.calls.fitting(atom, self._tools[:_USUAL_TOOLS]):
+        for call in self._trials.calls.fitting(atom, self._tools[:_USUAL_TOOLS] if tools is None else tools):
             yield from (Call(call.tool, call.input | given) for given in arguments_for(schemas).values)
 
     def _groups(self) -> Iterator[tuple[str, list[Call]]]:
@@ -140,7 +141,9 @@ class _Change:
             trials.setting("rules", self._label, None, None, wider=False)
 
     def _exempt(self, atom: Atom, exception: Part) -> Iterator[Call]:
-        if common := atom.narrowed(exception):
+        if exception.kind == "tool":
+            yield from self._fitting(atom, [tool for tool in self._tools if matches(exception.value, tool)])
+        elif common := atom.narrowed(exception):
             yield from self._fitting(atom.having(exception))
             yield from self._fitting(common)
 

@@ -81,7 +81,7 @@ class Trials:
         outside = (text for side in self.sides for entries in side.book.terms.outside for text in entries)
         leaving = (Part("command", tuple(text.split())) for text in outside)
         others = (part for atom in sorted(atoms, key=lambda each: STRICTNESS[each.verdict]) for part in atom.parts)
-        return list(dict.fromkeys([*exceptions, *leaving, *others]))
+        return list(dict.fromkeys([*(part for part in exceptions if part.kind != "tool"), *leaving, *others]))
 
     def _backgrounds(self, atom: Atom, tool: str) -> list[dict[str, Any]]:
         """Arguments that meet or escape the conditions of the rules on a tool."""
