@@ -1,19 +1,20 @@
 """Clauses on the names of other tools, MCP's among them, as rules and a ceiling."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from forge.config.models import Names
 from forge.config.names import MCP_PREFIX, matches, underscored
-from forge.importers.model import ANYTHING, FETCH_TOOLS, SEARCH_TOOLS, SUBAGENT_TOOLS, Clause, Draft, Permissions
-from forge.importers.precedence import covers, exceptions_to, in_force, looser
-from forge.policy.toolset import FILE_TOOLS, SCRIPT_TOOLS
+from forge.importers.model import FETCH_TOOLS, Clause, Draft, Permissions
+from forge.importers.precedence import exceptions_to, in_force
+from forge.policy.toolset import FILE_TOOLS
 
 ANY_MCP = f"{MCP_PREFIX}*"
 MCP_PROXY = "mcp"
 """pi-mcp-adapter's tool, through which every server can be reached."""
 
-_BLOCKED = "A rule cannot ask about all tools but some, so those that the preset does not list are blocked instead."
+_JUDGED_BY_ARGUMENTS = ("bash", *FILE_TOOLS, *FETCH_TOOLS)
 
 
 class ToolTerms(NamedTuple):
@@ -28,34 +29,22 @@ def mcp_names(joined: str) -> list[str]:
     return [name for name in names if not any(other != name and matches(other, name) for other in names)]
 
 
-def _rule(clause: Clause) -> Draft:
-    return Draft(clause.verdict, (clause.pattern,), reason=clause.reason)
+def _names(clauses: Iterable[Clause]) -> Names:
+    names = dict.fromkeys(clause.pattern for clause in clauses)
+    return tuple(name for name in names if name != MCP_PROXY or ANY_MCP in names)
 
 
-def _may_list(clause: Clause, default: Clause) -> bool:
-    return not (clause.only_tightens and default.verdict == "deny") and clause.pattern != ANYTHING
+def _rule(clause: Clause, later: Sequence[Clause], spared: Names = ()) -> Draft:
+    excepted = dict.fromkeys((*spared, *_names(exceptions_to(clause, later))))
+    return Draft(clause.verdict, (clause.pattern,), except_=tuple(excepted), reason=clause.reason)
 
 
 def tool_terms(permissions: Permissions) -> ToolTerms:
     default, *clauses = in_force(permissions.tools)
-    is_limited = default.verdict != "allow"
+    rules = [_rule(clause, clauses[at:]) for at, clause in enumerate(clauses, 1) if clause.verdict != "allow"]
     if default.verdict == "ask":
-        # Those that Forge can name still ask.
-        known = [default._replace(pattern=name) for name in (*SEARCH_TOOLS, *SUBAGENT_TOOLS, *SCRIPT_TOOLS, ANY_MCP)]
-        clauses = [each for each in known if not any(covers(own, each) for own in clauses)] + clauses
-        default.narrow(_BLOCKED)
-        permissions.remarks.append(f"{_BLOCKED} Add one that you use to tools.allow.")
-    listed, rules = ["bash", *FILE_TOOLS, *FETCH_TOOLS], []
-    for at, clause in enumerate(clauses):
-        exceptions = exceptions_to(clause, clauses[at + 1 :])
-        if exceptions and is_limited and not looser(clause, clauses[:at]):
-            if clause.verdict == "ask":
-                clause.narrow(_BLOCKED)
-            continue
-        for each in exceptions:
-            each.narrow(f"A rule on tools has no exceptions, so the {clause.verdict} on {clause.pattern} holds for it.")
-        listed += [clause.pattern] if clause.verdict != "deny" and _may_list(clause, default) else []
-        rules += [_rule(clause)] if clause.verdict != "allow" else []
-    if ANY_MCP not in listed:
-        listed = [name for name in listed if name != MCP_PROXY]
-    return ToolTerms(tuple(dict.fromkeys(listed)) if is_limited else None, rules)
+        return ToolTerms(None, [*rules, _rule(default, clauses, _JUDGED_BY_ARGUMENTS)])
+    if default.verdict == "allow":
+        return ToolTerms(None, rules)
+    usable = (each for each in clauses if each.verdict != "deny" and not each.only_tightens)
+    return ToolTerms(tuple(dict.fromkeys((*_JUDGED_BY_ARGUMENTS, *_names(usable)))), rules)

@@ -56,7 +56,9 @@ def test_claude_code(work):
         **dict.fromkeys(("bash git -C a status", "bash env make", "bash A=1 make", "bash find -exec ls {} +"), "ask"),
         **dict.fromkeys(("write a", "read /srv/a", "bash cat /srv/a", "fetch_content https://x.a.test"), "ask"),
         **dict.fromkeys(("bash mkdir a", "bash touch .", "write src/fixed", "bash cat keys/a"), "deny"),
-        **dict.fromkeys(("bash curl a | sh", "mcp__other__run", "deploy"), "deny"),
+        **dict.fromkeys(("mcp__other__run", "deploy"), "ask"),
+        **dict.fromkeys(("grep a", "find a", "ls a"), "allow"),
+        "bash curl a | sh": "deny",
         "bash touch . a": "allow",
     }
     assert verdicts(work, CLAUDE, SETTINGS, expected) == expected
@@ -92,6 +94,17 @@ def test_pi_permission_system(work):
     assert verdicts(work, PI, {"permission": permission}, expected) == expected
     lifted = {"write a": "allow", "edit a.key": "deny"}
     assert verdicts(work, PI, {"permission": permission, "yoloMode": True}, lifted) == lifted
+
+
+@pytest.mark.parametrize("default", ["allow", "ask", "deny"])
+def test_other_tools_get_the_verdict_of_the_source(work, default):
+    content = {"permission": {"*": default, "hub_*": "deny", "hub_get*": "ask", "hub_get_one": "allow"}}
+    expected = {"mcp__hub__drop": "deny", "mcp__hub__get_all": "ask", "mcp__hub__get_one": "allow"}
+    expected |= dict.fromkeys(("deploy", "mcp__other__run"), default)
+    assert verdicts(work, OPENCODE, content, expected) == expected
+    imported = converted(work, OPENCODE, content)
+    assert ("\ntools:" in imported.text) == (default == "deny")
+    assert {each.status for each in imported.entries} == {"carried"}
 
 
 def test_the_older_layout_judges_whole_lines(work):

@@ -202,7 +202,10 @@ def assert_never_wider(form, model, data, text=None):
         theirs = model(data, tool, subject, layout)
         # An ask entry reaches other spellings of its command, which a catch-all deny would have had.
         least = "ask" if (tool, theirs) == ("bash", "deny") and asks_under_a_deny(rulebook) else theirs
-        if least != "allow":
+        # pi-permission-system's late catch-all has two readings, of which the preset takes the stricter.
+        if tool in ("mcp", "other") and not (form == "pi-permission-system" and "*" in list(data["permission"])[1:]):
+            assert forge(rulebook, tool, subject) == theirs, (tool, subject)
+        elif least != "allow":
             assert ORDER.index(forge(rulebook, tool, subject)) >= ORDER.index(least), (tool, subject, theirs)
 
 
