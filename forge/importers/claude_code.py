@@ -1,5 +1,6 @@
 """Claude Code's settings.json. Deny beats ask, which beats allow, so they are read in the opposite order."""
 
+import json
 import re
 from pathlib import Path
 
@@ -28,6 +29,7 @@ _MODES: dict[str, Verdict] = {
     "dontAsk": "deny",
     "bypassPermissions": "allow",
 }
+_KEYS = (*STRICTNESS, "defaultMode", "additionalDirectories")
 _FILE_READERS = ("ls", "cat", "head", "tail", "grep", "wc", "diff", "stat", "du", "find", "cd")
 _FIND_ACTS = ("find -delete", "find -exec*", "find -ok*", "find -fprint*", "find -fls")
 _READ_ONLY: dict[str, Names] = {
@@ -199,6 +201,15 @@ class _Reader:
             self.found.tools.append(clause._replace(pattern=underscored(whole)))
 
 
+def _report_key(found: Permissions, name: str, value: object) -> None:
+    if (meant := name.strip().lower()) in ("ask", "deny"):
+        found.remarks.append(f"Claude Code ignores permissions.{name}. Here it holds as {meant}.")
+        return
+    for each in value if isinstance(value, list) and value else [value]:
+        text = each if isinstance(each, str) else json.dumps(each)
+        found.row(f"{name}: {text}").lose(f"permissions.{name} was not imported. Forge reads {', '.join(_KEYS)}.")
+
+
 def read(source: Source) -> Permissions:
     settings = source.members(source.data.get("permissions"), "permissions")
     mode = settings.get("defaultMode", source.data.get("defaultMode", "default"))
@@ -208,6 +219,7 @@ def read(source: Source) -> Permissions:
     allowed = set(source.texts(settings.get("allow"), "permissions", "allow"))
     reader = _Reader(source, mode, tuple(map(_folder, folders)), allowed)
     reader.defaults()
+    unknown = [(name, value) for name, value in (*settings.replaced, *settings.items()) if name not in _KEYS]
     for verdict in STRICTNESS:
         # Claude Code would use the last of two lists with one name, but the author meant both denials.
         earlier = [value for name, value in settings.replaced if name == verdict]
@@ -218,9 +230,13 @@ def read(source: Source) -> Permissions:
                 reader.entry(verdict, text)
         for text in source.texts(settings.get(verdict), "permissions", verdict):
             reader.entry(verdict, text)
+        for name, value in unknown:
+            if verdict != "allow" and name.strip().lower() == verdict:
+                for text in source.texts(value, "permissions", name):
+                    reader.entry(verdict, text)
     reader.finish()
+    for name, value in unknown:
+        _report_key(reader.found, name, value)
     if mode == "auto":
         reader.found.remarks.append("defaultMode: auto lets a model decide. Here those calls ask.")
-    known = (*STRICTNESS, "defaultMode", "additionalDirectories")
-    reader.found.remarks += [f"permissions.{name} was not imported." for name in settings if name not in known]
     return reader.found

@@ -120,4 +120,5 @@ def read(source: Source) -> Permissions:
         guarded = scope._replace(comment="Codex's sandbox keeps these read-only.")
         found.paths[guarded].append(Clause("ask", "guarded", spelt=("./.git/**", "./.codex/**", "./.agents/**")))
     found.remarks.append("Codex leaves the commands that no rule names to its sandbox. Here they ask.")
+    found.remarks.append("Codex's rules say nothing of web and MCP tools, so this preset does not limit them.")
     return found

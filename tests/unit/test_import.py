@@ -70,6 +70,18 @@ def test_codex(work):
     assert verdicts(work, CODEX, RULES, expected) == expected
     text = converted(work, CODEX, RULES).text
     assert "reason: Ask Sam." in text and "{command: git push a}, expect: deny" in text
+    assert "# Codex's rules say nothing of web and MCP tools" in text
+
+
+def test_no_key_of_claude_codes_permissions_is_dropped(work):
+    lists = {"allow": ["Bash"], "Deny": ["Bash(rm:*)"], "ASK": ["Bash(dd:*)"], "Allow": ["Edit"], "denny": ["Read"]}
+    content = {"permissions": lists | {"DefaultMode": "plan"}}
+    expected = {"bash rm a": "deny", "bash dd": "ask", "edit a": "ask"}
+    assert verdicts(work, CLAUDE, content, expected) == expected
+    imported = converted(work, CLAUDE, content)
+    lost = [each.source for each in imported.entries if each.status == "lost"]
+    assert (len(imported.entries), lost) == (6, ["Allow: Edit", "denny: Read", "DefaultMode: plan"])
+    assert "# Claude Code ignores permissions.Deny" in imported.text
 
 
 def test_the_last_match_wins(work):
