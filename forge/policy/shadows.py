@@ -53,8 +53,8 @@ class Shadows:
         self._programs = owner.restricting.keys()
 
     def over(self, command: str) -> Rule | None:
-        words = shlex.split(command)
-        program, step = os.path.basename(words[0]), Step(command, list(map(Word, words)), list(map(Word, words)))
+        words = list(map(Word, shlex.split(command)))
+        program, step = os.path.basename(words[0].text), Step(command, words, words)
         if "*" in command or program not in self._programs:
             return None
         candidates = sorted(each for word in set(_offers(step)) for each in self._filed.get((program, word), ()))
