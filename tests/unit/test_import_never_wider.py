@@ -165,12 +165,7 @@ MCP_TOOLS = ["hub:get", "hub:get_all", "hub:drop", "my-db:drop", "my-db:run-sql"
 
 verdicts = st.sampled_from(ORDER)
 quick = settings(max_examples=30, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
-
-
-@pytest.fixture(autouse=True)
-def without_forking(work, monkeypatch):
-    """The time limit on regular expressions costs a process a call."""
-    monkeypatch.setattr("forge.policy.rules.within_limit", lambda check: check())
+pytestmark = pytest.mark.usefixtures("work")
 
 
 def some(values, most=4):
