@@ -228,12 +228,10 @@ def read(source: Source) -> Permissions:
                 reader.found.row(text).lose("A later allow list replaces this one.")
             else:
                 reader.entry(verdict, text)
-        for text in source.texts(settings.get(verdict), "permissions", verdict):
-            reader.entry(verdict, text)
-        for name, value in unknown:
-            if verdict != "allow" and name.strip().lower() == verdict:
-                for text in source.texts(value, "permissions", name):
-                    reader.entry(verdict, text)
+        miscased = [(name, value) for name, value in unknown if name.strip().lower() == verdict != "allow"]
+        for name, value in [(verdict, settings.get(verdict)), *miscased]:
+            for text in source.texts(value, "permissions", name):
+                reader.entry(verdict, text)
     reader.finish()
     for name, value in unknown:
         _report_key(reader.found, name, value)
