@@ -102,6 +102,7 @@ on_gnu = pytest.mark.skipif(sys.platform != "linux", reason="only GNU's grep doe
         "rg --glob='!{dist,node_modules}/' -g '*.pem' x",
         "rg -g '*.pem' -g '!**/node_modules/**' x",
         "rg --iglob '!node_modules' x",
+        "rg -g '!{**/dist/**,**/node_modules/**}' x",
         "diff -r -x node_modules . lib",
         "rsync -a --exclude node_modules/ ./ ../copy",
         "tar cf ../out.tar --exclude=node_modules .",
@@ -123,6 +124,10 @@ def test_a_folder_that_is_left_out_is_not_visited(work, line):
         "rg -g '!**/node_modules/**' -g '*.pem' x",
         "rg -g '!node_modules/**' x",
         "rg -g '!node_modules' x node_modules",
+        "rg -g '!{node_modules,build/out}' x",
+        "rg -g '!**/{node_modules/,dist/}' x",
+        "rg -g '!node_modules{,.old}' x",
+        "rg -g '!node_module{r..t}' x",
         "rsync -a --include='*/' --exclude=node_modules ./ ../copy",
     ],
 )

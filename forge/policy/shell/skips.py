@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from forge.policy.paths import alternatives
-
 if TYPE_CHECKING:
     from forge.policy.shell.operands import Arguments
 
@@ -17,7 +15,7 @@ _IS_GNU = sys.platform == "linux"
 _INTRICATE = re.compile(r"[/{\\\[\0]")
 _NAME = r"[\w.*@+-]+"
 _RG_FOLDER = re.compile(rf"!(?:\*\*/)?({_NAME})/?|!\*\*/({_NAME})/\*\*")
-_FEW_BRACES = re.compile(r"[^{}]*(\{[\w.*@+,/-]{1,500}\}[^{}]*)?")
+_CHOICE = re.compile(r"([^{}]*)\{([\w.*@+,/-]{1,500})\}([^{}]*)")
 
 
 def _texts(arguments: "Arguments", names: str) -> list[str]:
@@ -34,10 +32,23 @@ def _may_take_in(glob: str, folder: str) -> bool:
     return "*" in folder or not re.fullmatch(_NAME, glob) or fnmatch.fnmatchcase(folder.lower(), glob.lower())
 
 
+def _choices(glob: str) -> list[str]:
+    """Unlike a shell, rg knows no ranges. Of a glob that leaves out, only the choices that hold as they would alone."""
+    if not (found := _CHOICE.fullmatch(glob)):
+        return [glob]
+    before, listed, after = found.groups()
+    choices = listed.split(",")
+    if glob.startswith("!"):
+        # An empty choice is dropped, a final slash is literal, and any slash ties every choice to the top folder.
+        choices = [each for each in choices if each and not each.endswith("/")]
+        choices = [each for each in choices if "/" not in listed or (before + each).startswith("!**/")]
+    return [before + each + after for each in choices]
+
+
 def _rg(arguments: "Arguments") -> Iterator[str]:
     """The last glob that matches counts, and those of --iglob come after the others."""
     given = [*_texts(arguments, "-g --glob"), *_texts(arguments, "--iglob")]
-    globs = [each for glob in given for each in (alternatives(glob) if _FEW_BRACES.fullmatch(glob) else [glob])]
+    globs = [each for glob in given for each in _choices(glob)]
     for index, glob in enumerate(globs[:100]):
         if found := _RG_FOLDER.fullmatch(glob):
             later = [each for each in globs[index + 1 :] if not each.startswith("!")]
