@@ -129,6 +129,11 @@ def test_a_folder_that_is_left_out_is_not_visited(work, line):
         "rg -g '!node_modules{,.old}' x",
         "rg -g '!node_module{r..t}' x",
         "rsync -a --include='*/' --exclude=node_modules ./ ../copy",
+        "tar cf ../out.tar . --exclude=node_modules",
+        "tar cf ../out.tar . --exclude='*.pem'",
+        "tar cf ../out.tar --anchored --exclude=node_modules .",
+        "tar cf ../out.tar --no-wildcards --exclude='node_*' .",
+        "tar cf ../out.tar --exclude='[^n]ode_modules' .",
     ],
 )
 def test_a_folder_that_may_still_be_entered_is_searched(work, line):

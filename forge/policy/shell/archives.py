@@ -1,6 +1,7 @@
 """What tar and unzip read, write and run. An archive's own names are not known until it is opened."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from forge.policy.shell.actions import Actions, Invocation, Runs
@@ -23,6 +24,14 @@ def _dashed(words: list[Word]) -> list[Word]:
     return [*options, *rest]
 
 
+def _left_out(words: list[Word]) -> tuple[str, ...]:
+    """The globs that hold for every name at any depth. An --exclude does nothing for the operands before it."""
+    leading = parse(_TAR, words, leading=True)
+    if leading.has("--anchored --no-wildcards"):
+        return ()
+    return tuple(word.text for word in leading.values("--exclude") if not re.search(r"[/\\]|\[[\^\[]", word.text))
+
+
 def tar(call: Invocation) -> Actions:
     arguments, place = parse(_TAR, _dashed(call.words)), call.place
     adds = arguments.has("-c -r -u -A --create --append --update --concatenate --delete")
@@ -40,7 +49,7 @@ def tar(call: Invocation) -> Actions:
     yield from (Touch(name, "write" if adds else "read", place) for name in archives)
     if adds:
         names = [word.text for word in arguments.operands] + [UNKNOWN] * bool(arguments.has("-T --files-from"))
-        left_out = tuple(word.text for word in arguments.values("--exclude") if "/" not in word.text)
+        left_out = _left_out(_dashed(call.words))
         for path in (os.path.join(folder, name) for folder in folders for name in names):
             yield Touch(path, "read", place, "*", tuple((False, glob) for glob in left_out), left_out)
             yield from [Touch(path, "write", place, "*")] if arguments.has("--remove-files") else []
