@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,6 +72,14 @@ def names_of(server: str, tool: str) -> list[str]:
 def _excepted_as(name: str, as_in_pi: str) -> tuple[str, ...]:
     """An exception for Pi's own `read` is not meant for a server's."""
     return (as_in_pi,) if name in (*PI_TOOLS, ESCALATION_TOOL) else (name, as_in_pi)
+
+
+def as_resolved(call: ToolCall, server: str, tool: str, *, by_name: bool) -> list[ToolCall]:
+    """A call whose server the proxy has found, under each name. With `by_name`, the model gave it as `call.tool`."""
+    names = names_of(server, tool)
+    as_in_pi = underscored(names[-1])
+    excepted_as = _excepted_as(call.tool, as_in_pi) if by_name else (as_in_pi,)
+    return [replace(call, tool=name, excepted_as=excepted_as) for name in dict.fromkeys([call.tool, *names])]
 
 
 class Declarations:

@@ -63,6 +63,16 @@ def test_a_proxied_call_is_asked_about_once(adapter):
     assert ran(adapter) == []
 
 
+@pytest.mark.parametrize(("excepted", "ways"), [("mcp__files__ping", (1, 2, 3)), ("files_ping", (0,))])
+def test_an_excepted_tool_runs_behind_the_proxy(adapter, excepted, ways):
+    with adapter.open(f"rules: [{{verdict: deny, tools: ['*'], except: [mcp, mcp__files, mcpScript, {excepted}]}}]"):
+        connect(adapter)
+        adapter.run(*ways_to_call("drop"))
+        assert ran(adapter) == []
+        for index, way in enumerate(ways_to_call("ping")):
+            assert (adapter.run(way), ran(adapter))[1] == ["ran-ping"] * (index in ways)
+
+
 def test_a_script_is_stopped_if_another_extension_answers_for_the_adapter(adapter):
     claims = 'pi.events.on("pi-mcp-adapter:tool-approval-request", (r) => r.claim(async () => "allow_once"))'
     extension(adapter, f"export default (pi) => void {claims};", "a")

@@ -251,11 +251,14 @@ class Bridge:
 
     def _proxied_call(self, frame: frames.ProxiedCall) -> Flow[frames.Verdict]:
         """An MCP tool is about to be called, under whatever name the model used."""
-        from forge.policy.arguments import names_of
+        from forge.policy.arguments import as_resolved
 
         call = replace(wire.read_call(frame), via="mcp")
-        names = dict.fromkeys([call.tool, *names_of(frame["server"], frame["name"])])
-        decision = strictest(self.forge.tool_call(replace(call, tool=name)) for name in names) or UNOPPOSED
+        made = (each for readings, _ in self._let_through for each in readings)
+        by_name = any((each.tool, each.input) == (call.tool, call.input) for each in made)
+        calls = as_resolved(call, frame["server"], frame["name"], by_name=by_name)
+        names = {each.tool for each in calls}
+        decision = strictest(map(self.forge.tool_call, calls)) or UNOPPOSED
         for index, (readings, settled) in enumerate(self._let_through):
             is_same = any(each.tool in names and each.input == call.input for each in readings)
             # What was settled for the model's own call is not asked or recorded again.
