@@ -14,7 +14,7 @@ from forge.policy.paths import split_pattern, with_plain_brackets
 from forge.policy.rulebook import Rulebook, RuleSet
 from forge.policy.rules import Matcher
 from forge.policy.shadows import Shadows
-from forge.policy.toolset import FILE_TOOLS
+from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, PI_TOOLS
 
 # They run whatever the project's files say.
 _RUN_PROJECT_CODE = frozenset(
@@ -75,6 +75,17 @@ def _path_findings(pattern: str, matcher: Matcher, rulebook: Rulebook) -> Iterat
         yield f"brackets mean any of these letters, and a name here too. Write '{with_plain_brackets(pattern)}'."
 
 
+def _idle_exceptions(rule: Rule) -> list[str]:
+    """Commands or paths, most likely, in a rule whose `except` lists tools."""
+    is_closed = set(rule.tools) <= set(PI_TOOLS)
+    covered = (*rule.tools, *[ESCALATION_TOOL] * ("bash" in rule.tools))
+    return [
+        each
+        for each in rule.excepted_tools
+        if "/" in each or (is_closed and not any(grants([each], tool) for tool in covered))
+    ]
+
+
 def lint_rules(rulebook: Rulebook) -> Iterator[Diagnostic]:
     shadows = {owner: Shadows(owner) for owner in rulebook.sets}
     for matcher, owner in rulebook.owners.items():
@@ -82,6 +93,9 @@ def lint_rules(rulebook: Rulebook) -> Iterator[Diagnostic]:
         if reason := _never_matches(rule, owner):
             yield warning(rule.origin, f"this rule can never match: {reason}.")
             continue
+        for name in _idle_exceptions(rule):
+            remedy = "To except a command or a path, give the rule commands or paths."
+            yield warning(origin_of(name), f"'{name}' excepts nothing: it is none of this rule's tools. {remedy}")
         entries = {each.text: each for group in matcher.commands.values() for each in group}
         for command in rule.commands:
             found = (

@@ -7,6 +7,7 @@ from forge.analysis.cases import assuming_registered, decide
 from forge.config.diagnostics import ForgeError
 from forge.config.models import Case
 from forge.plugins.tool_names import renames
+from forge.policy.rule_lint import lint_rules
 
 
 def asking(excepted, tools="'*'"):
@@ -55,6 +56,21 @@ def test_slips_are_reported(work):
     assert all(text in result.stdout + result.stderr for text in ("all of its tools", "Did you mean 'read'"))
     (renamed,) = renames(work.open(asking("mcp__my-db__run")).session.setup, ["mcp__my_db__run"])
     assert "excepts nothing" in renamed.message
+
+
+@pytest.mark.parametrize(
+    ("tools", "excepted", "warns"),
+    [
+        ("bash", "ls", True),
+        ("write, edit", "'*.md'", True),
+        ("'*'", "'docs/**'", True),
+        ("'*'", "ls", False),
+        ("read, write", "read", False),
+    ],
+)
+def test_a_command_or_path_in_place_of_a_tool_is_reported(work, tools, excepted, warns):
+    found = lint_rules(work.open(asking(excepted, tools)).rulebook)
+    assert any("excepts nothing" in each.message for each in found) is warns
 
 
 @pytest.mark.parametrize(
