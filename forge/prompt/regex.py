@@ -148,6 +148,7 @@ class Rewriter:
         self._notices: set[str] = set()
         self._finalized: set[tuple[str, str]] = set()
         self._to_report: Counter[RegexRule] = Counter()
+        self._lost_to: set[RegexRule] = set()
         self.begin_request()
 
     def begin_request(self) -> None:
@@ -159,10 +160,12 @@ class Rewriter:
     def take_warnings(self) -> list[str]:
         """For the person, of each text once."""
         counts, self._to_report = self._to_report, Counter()
+        lost_to, self._lost_to = self._lost_to, set()
         return [
             f"Forge: the regex '{rule.id}' ({rule.at('pattern')}) ran out of time, so "
             f"{'one text is' if count == 1 else f'{count} texts are'} withheld from the model. "
-            "The stored session keeps the original. Simplify the pattern, or bound its repeats, as in {1,64}."
+            f"The stored session {'lacks what the rule never reached' if rule in lost_to else 'keeps the original'}. "
+            "Simplify the pattern, or bound its repeats, as in {1,64}."
             for rule, count in counts.items()
         ]
 
@@ -243,7 +246,10 @@ class Rewriter:
             texts = [text for text in _texts_in(result, indexes) if text not in unfinished]
             new, notices = self._rewritten(rule, texts)
             unfinished |= notices.keys()
-            _put({text: new[text] for text in texts if text in new}, result, indexes)
+            # A text whose turn never came need not be slow, so a later process would take it for finalized.
+            untried = {text: notice for text, notice in notices.items() if not self._is_slow(rule, text)}
+            self._lost_to.update([rule] if untried else [])
+            _put({text: new[text] for text in texts if text in new} | untried, result, indexes)
         if len(self._finalized) > _REMEMBERED_TEXTS:
             self._finalized.clear()
         if not unfinished:

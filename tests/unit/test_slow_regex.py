@@ -81,6 +81,15 @@ def test_a_finalize_rule_keeps_the_stored_text_and_the_model_does_not_get_it(wor
         assert len(warnings(process)) == 1
 
 
+def test_a_text_that_a_finalize_rule_never_reached_is_not_stored(work, monkeypatch):
+    forge = work.open(FINAL)
+    with monkeypatch.context() as patch:
+        patch.setattr(pacing, "REQUEST_SECONDS", 0)
+        stored = forge.message_end(Message.of("assistant", "key")).text
+    assert ["never reached" in each for each in warnings(forge)] == [True]
+    assert sent(Forge.open("p"), stored, role="assistant") == ["withheld"]
+
+
 @pytest.mark.parametrize("rules", [OUTGOING, FINAL])
 def test_a_summary_is_made_without_the_withheld_text(work, rules):
     forge, asked = (
