@@ -100,7 +100,7 @@ def test_one_tmp_for_file_tools_and_bash_which_lasts_the_session(box):
         eventually(lambda: not bridge.is_running())
         assert box.run(f"cat {name}/b", unseen("touch ~/x"))[0] == "two\n"
         client.request("new_session")
-        assert box.run("ls /tmp") == ["(no output)"]
+        assert box.run(f"test -e {name} || echo gone") == ["gone\n"]
     assert not (box.home / "x").exists()
 
 

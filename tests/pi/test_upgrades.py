@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import CONTROLS, NEWEST, command, eventually, extension, forge_cli, forge_in, notices, preset, told
 
-from forge.hosts.installer import npm_install
+from forge.hosts.installer import install_pi, npm_install
 from forge.testing import mcp_server
 from forge.testing.model import call
 
@@ -64,6 +64,8 @@ def test_a_presets_tests_show_what_an_upgrade_breaks_and_run_nothing(pi):
         "- {tool: write, input: {path: ran-write, content: x}, capabilities: [edit-files], expect: allow}\n"
         "- {tool: write, input: {path: ran-write, content: x}, expect: deny}",
     )
+    # The scratch home folder has none of this machine's settings for npm.
+    install_pi("0.99.1")
     old, new = (forge_in(pi, "test", "--host", version) for version in ("0.99.1", NEWEST))
     assert (old.returncode, old.stdout) == (0, "5 passed, 0 failed\n")
     assert (new.returncode, "no tool 'mcp__demo-server__ping'\n4 passed" in new.stdout) == (1, True)
