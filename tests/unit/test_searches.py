@@ -128,6 +128,10 @@ def test_a_folder_that_is_left_out_is_not_visited(work, line):
         "rg -g '!**/{node_modules/,dist/}' x",
         "rg -g '!node_modules{,.old}' x",
         "rg -g '!node_module{r..t}' x",
+        "rg x . --context-separator -g '!node_modules'",
+        "diff -rN --ignore-matching-lines -x node_modules src",
+        "diff -rN --from-file=node_modules lib/a.py",
+        "diff -rN --to-file node_modules lib/a.py",
         "rsync -a --include='*/' --exclude=node_modules ./ ../copy",
         "tar cf ../out.tar . --exclude=node_modules",
         "tar cf ../out.tar . --exclude='*.pem'",
@@ -143,3 +147,11 @@ def test_a_folder_that_may_still_be_entered_is_searched(work, line):
 def test_a_link_to_a_file_is_no_folder_to_leave_out(work):
     (work.project / "node_modules").symlink_to(work.write("../a.pem", ""))
     assert verdict(work.open(RULES), "bash", command="grep -R --exclude-dir=node_modules x .") == "ask"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [("rg --pre sh x", "ask"), ("rg --pre=sh --pre-glob '*.py' x", "ask"), ("rg --pre-glob '*.py' x", "allow")],
+)
+def test_an_option_that_runs_a_program_is_no_abbreviation_of_a_longer_one(work, line, expected):
+    assert verdict(work.open("rules: [{verdict: allow, commands: [rg]}]"), "bash", command=line) == expected

@@ -12,7 +12,7 @@ from forge.policy.shell.skips import skipped_folders, skips_operand
 from forge.policy.shell.steps import UNKNOWN, VISIBLE_NAMES, Place, Touch, Word
 
 # Flags in their own right, which begin as an option with a value does.
-_NO_ABBREVIATION = ("--binary", "--files", "--ignore", "--color", "--max", "--sort", "--list", "--checkpoint", "--user")
+_NO_ABBREVIATION = "--binary --files --ignore --color --max --sort --list --checkpoint --user --pre"
 _INTRICATE = re.compile(r"[/{\\\[\0]")
 _URL = re.compile(r"(?!file:)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
@@ -78,9 +78,9 @@ def parse(program: Program, words: Sequence[Word], *, leading: bool = False) -> 
 
 def _in_full(name: str, valued: frozenset[str]) -> str:
     """An abbreviation of an option that takes a value takes one too."""
-    fitting = (
-        [each for each in valued if each.startswith(name)] if len(name) > 4 and name not in _NO_ABBREVIATION else []
-    )
+    if len(name) <= 4 or name in _split(_NO_ABBREVIATION):
+        return name
+    fitting = [each for each in valued if each.startswith(name)]
     return fitting[0] if len(fitting) == 1 else name
 
 
@@ -180,7 +180,7 @@ def _descent(name: str, program: Program, arguments: Arguments, place: Place) ->
 
 
 def _files(program: Program, arguments: Arguments, descends: bool) -> list[Word]:
-    operands = arguments.operands
+    operands = [*arguments.operands, *arguments.values(program.more_operands)]
     if program.operands == "pattern":
         # On macOS, `sed -i` takes an empty suffix.
         operands = operands[bool(operands and not operands[0].text and arguments.has(program.in_place)) :]

@@ -24,6 +24,8 @@ class Program(NamedTuple):
     text: str = ""
     """Options whose value is no path."""
     patterns: str = ""
+    more_operands: str = ""
+    """Options whose value counts as one more operand."""
     outputs: str = ""
     chdir: str = ""
     runs: str = ""
@@ -220,11 +222,21 @@ PROGRAMS: dict[str, Program] = {
     "uniq": Program("convert", harmless=True, text="-f -s -w --skip-fields --skip-chars --check-chars"),
     "xxd": Program("convert", harmless=True, long_flags=True, text="-c -g -l -s -o -n -cols -len -seek -name"),
     "split": Program("convert", harmless=True, text="-a -b -C -l -n -t", runs="--filter"),
-    "diff": Program(harmless=True, recursive="always", valued="-x --exclude -X -I -F -L --label -S -D"),
+    "diff": Program(
+        harmless=True,
+        recursive="always",
+        valued="-x --exclude -X --exclude-from -L --label -S --starting-file -D --ifdef --from-file --to-file",
+        text="-I --ignore-matching-lines -F --show-function-line --palette --line-format --old-line-format "
+        "--new-line-format --unchanged-line-format --old-group-format --new-group-format --changed-group-format "
+        "--unchanged-group-format",
+        more_operands="--from-file --to-file",
+    ),
     **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
     "rg": _GREP._replace(
         text=f"-e --regexp {_CONTEXT} -g --glob --iglob -t --type -T --type-not -r --replace -d --max-depth -M -j -E "
-        "--max-columns --threads --encoding --color --colors --sort --sortr --type-add --max-filesize --engine",
+        "--max-columns --threads --encoding --color --colors --sort --sortr --type-add --max-filesize --engine "
+        "--context-separator --field-context-separator --field-match-separator --hyperlink-format --pre-glob "
+        "--type-clear",
         valued="-f --file --ignore-file",
         recursive="always",
         filters="-g --glob",
