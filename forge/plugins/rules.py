@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from forge.hookspecs import hookimpl
 from forge.policy.decision import Decision, ToolCall
 from forge.policy.paths import pi_paths
+from forge.policy.rules import SlowPattern
 from forge.session.state import Session
 
 _AFTER_FILE_NAME = re.compile(r"(?=:\d+: |-\d+- )")
@@ -17,7 +18,10 @@ _NO_MATCHES = "No matches found"
 def tool_call(session: Session, call: ToolCall) -> Decision | None:
     from forge.policy.judge import decide
 
-    return decide(session.setup.rulebook, call, session.sandbox, session.shell) if session.restricted else None
+    try:
+        return decide(session.setup.rulebook, call, session.sandbox, session.shell) if session.restricted else None
+    except SlowPattern as stopped:
+        return Decision.of(stopped.cause)
 
 
 @hookimpl

@@ -25,6 +25,7 @@ _GATE_FILE = "is part of Forge's or Pi's own configuration, which only a person 
 TOOL = Ground("tool", "{detail}")
 TOOL_RULE = Ground("tool", "a rule {rules} this call")
 ARGUMENT_RULE = Ground("argument", "a rule {rules} this call")
+SLOW_PATTERN = Ground("argument", "a rule's pattern was stopped: {detail}")
 BAD_ARGUMENT = Ground("argument", "{detail}")
 COMMAND = Ground("command", "a rule {rules} `{subject}`")
 POSSIBLE_COMMAND = Ground("command", "it might be `{subject}`, which a rule {rules}", certain=False)

@@ -10,13 +10,19 @@ from forge.config.layout import Layout
 from forge.config.models import Rule
 from forge.config.names import grants, restriction_on
 from forge.config.ticker import checked_in_time
-from forge.policy.causes import Cause, Ground
+from forge.policy.causes import SLOW_PATTERN, Cause, Ground
 from forge.policy.decision import ToolCall
 from forge.policy.disk import Disk
 from forge.policy.entries import ANY_RUN, Certainty, Entry
 from forge.policy.paths import PathSelector, split_pattern
 from forge.policy.shell.steps import Step
 from forge.policy.toolset import ESCALATION_TOOL
+
+
+class SlowPattern(TimeoutError):
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(cause.sentence)
+        self.cause = cause
 
 
 class _Condition:
@@ -104,7 +110,12 @@ class Matcher:
         return any(restriction_on(name, rule.tools) is not None for name in names)
 
     def covers_input(self, call: ToolCall) -> bool:
-        return all(condition.holds(call.input) is wanted for condition, wanted in self._conditions)
+        try:
+            return all(condition.holds(call.input) is wanted for condition, wanted in self._conditions)
+        except TimeoutError as problem:
+            remedy = "Try shorter arguments, or ask the user to simplify the pattern."
+            cause = Cause(SLOW_PATTERN, "deny", call.tool, self.rule.origin, detail=str(problem), remedy=remedy)
+            raise SlowPattern(cause) from None
 
     def covers_access(self, access: str) -> bool:
         return self.rule.access is None or access.endswith(self.rule.access)

@@ -54,3 +54,9 @@ def test_only_a_long_text_that_is_searched_forks(work, forks):
     forge = work.open(RULES)
     assert (verdict(forge, "bash", command="ls", other="c" * 10**6), forks) == ("allow", [])
     assert ("it ran for" in forge.tool_call(ToolCall("bash", {"command": "c" * 10**6})).reason, forks) == (True, [1])
+
+
+def test_the_denial_names_the_rule(work, forks):
+    decision = work.open(f"name: Slow\n{RULES}").tool_call(ToolCall("bash", {"command": "a" * 80}))
+    assert decision.reason == "a rule's pattern was stopped: it ran for more than 0.5 seconds"
+    assert decision.rule.endswith(".yaml:2")
