@@ -110,7 +110,7 @@ def slow_regex(scale: int) -> Iterator[str]:
 
 def follow(scale: int) -> Iterator[str]:
     log, megabytes = AuditLog(find_layout().user), 60 * scale
-    Forge.open("unattended", audit=True).tool_call(ToolCall("bash", {"command": "git status"}))
+    Forge.open("unattended", audit=True).gate(ToolCall("bash", {"command": "git status"}))
     record = log.current.read_bytes().splitlines(keepends=True)[-1]
     with log.current.open("ab") as file:
         for _ in range(megabytes):
