@@ -1,12 +1,10 @@
-"""Regex rules, with JavaScript's syntax and replacement tokens."""
+"""Regex rules over a conversation: which messages each reaches, and what is withheld when one runs out of time."""
 
-import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from forge.config.diagnostics import ConfigError, error
 from forge.config.models import RegexRule
@@ -14,63 +12,12 @@ from forge.config.timelimit import within_limit
 from forge.prompt import pacing
 from forge.prompt.messages import Message, Part, text_part
 from forge.prompt.pacing import Unfinished
+from forge.prompt.substitution import substitute_all
 
-MAX_GROWTH_BYTES = 10 * 2**20
-
-_TOKEN = re.compile(r"\$(?:[$&`']|\d\d?|<[^>]*>)")
 _REWRITABLE = ("user", "assistant", "toolResult", "custom")
 _SUMMARIES = ("compactionSummary", "branchSummary")
 _TYPED_COMMAND = "bashExecution"
 _REMEMBERED_TEXTS = 20_000
-
-
-def _count_groups(pattern: str) -> int:
-    bare = re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]", "_", pattern, flags=re.DOTALL)
-    return len(re.findall(r"\((?!\?)|\(\?<(?![=!])", bare))
-
-
-def _expand(rule: RegexRule, groups: int, match: Any, data: bytes) -> str:
-    def captured(span: slice | None) -> str:
-        text = data[span].decode() if span else ""
-        for unwanted in rule.trim_strings:
-            text = text.replace(unwanted, "")
-        return text
-
-    def token(found: re.Match[str]) -> str:
-        name, whole = found[0][1:], match.range()
-        if name in ("`", "'"):
-            return (data[: whole.start] if name == "`" else data[whole.stop :]).decode()
-        if name.startswith("<"):
-            return captured(match.named_group(name[1:-1]))
-        if not name.isdigit():
-            return "$" if name == "$" else captured(whole)
-        # As in JavaScript, $10 with fewer than ten groups is $1 and a zero.
-        digits = name if int(name) <= groups else name[0]
-        return captured(match.group(int(digits))) + name[len(digits) :] if int(digits) <= groups else found[0]
-
-    return _TOKEN.sub(token, rule.replace)
-
-
-def _substitute(rule: RegexRule, texts: Sequence[str]) -> Iterator[str | None]:
-    """None stands for a text without a match. The pattern is compiled before the first text's time starts."""
-    import regress
-
-    regex, groups = regress.Regex(rule.pattern, rule.flags.replace("g", "")), _count_groups(rule.pattern)
-
-    def rewritten(text: str) -> str | None:
-        kept = text[: -rule.max_chars] if rule.max_chars else ""
-        data = text[len(kept) :].encode(errors="replace")
-        subject = data.decode()
-        matches: Iterable[Any] = regex.find_iter(subject) or [] if "g" in rule.flags else [regex.find(subject)]
-        output, end = bytearray(), None
-        for match in filter(None, matches):
-            output += data[end or 0 : match.range().start] + _expand(rule, groups, match, data).encode()
-            end = match.range().stop
-            if len(output) > len(data) + MAX_GROWTH_BYTES:
-                raise ValueError(f"it adds more than {MAX_GROWTH_BYTES:,} bytes to one text")
-        return None if end is None else kept + (output + data[end:]).decode()
-
-    return map(rewritten, texts)
 
 
 def _covers(rule: RegexRule, role: str) -> bool:
@@ -176,7 +123,7 @@ class Rewriter:
         return known
 
     def _work_out(self, rule: RegexRule, texts: Sequence[str]) -> None:
-        memory, substitute = self._memories[rule], partial(_substitute, rule)
+        memory, substitute = self._memories[rule], partial(substitute_all, rule)
 
         def note(outcomes: Iterable[tuple[str, str | Unfinished | None]]) -> None:
             for text, outcome in outcomes:
@@ -222,7 +169,7 @@ class Rewriter:
             known = self._known(rule)
             if text not in known:
                 try:
-                    (new,) = within_limit(lambda: list(_substitute(rule, [text])))  # noqa: B023 - called at once
+                    (new,) = within_limit(lambda: list(substitute_all(rule, [text])))  # noqa: B023 - called at once
                 except (TimeoutError, ValueError) as problem:
                     raise _stopped(rule, problem) from problem
                 known[text] = text if new is None else new
