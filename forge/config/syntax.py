@@ -3,7 +3,7 @@
 import json
 import re
 from copy import deepcopy
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
@@ -11,6 +11,7 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+from ruamel.yaml.parser import Parser
 from ruamel.yaml.reader import ReaderError
 
 from forge.config.diagnostics import ConfigError, Origin, error
@@ -44,9 +45,20 @@ def _refuse(node: Any, problem: str) -> MarkedYAMLError:
     return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
+class _Parser(Parser):
+    # ruamel looks its parts up anew for each token.
+    @cached_property
+    def scanner(self) -> Any:
+        return super().scanner
+
+
 class _BoundedComposer(Composer):
     nesting = 0
     values = 0
+
+    @cached_property
+    def parser(self) -> Any:
+        return super().parser
 
     def __init__(self, loader: Any = None) -> None:
         super().__init__(loader)
@@ -150,6 +162,7 @@ def parse_shared(path: str, text: str) -> Parsed:
     """Callers share the result, so none may change it."""
     is_json = names_json(path)
     yaml = YAML(typ="safe", pure=True)
+    yaml.Parser = _Parser
     yaml.Composer = _BoundedComposer
     yaml.Constructor = _JsonConstructor
     survey = _Survey()
