@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from forge.config.diagnostics import Diagnostic, error, suggestion
 from forge.config.mending import mend
 from forge.config.models import Rule
 from forge.config.node import origin_of
+from forge.config.words import words_of
 
 MAX_ALTERNATIVES = 256
 
@@ -79,9 +79,9 @@ def _alternatives(pattern: str) -> float:
 
 def check_command(command: str) -> Iterator[Diagnostic]:
     try:
-        words = shlex.split(command)
+        words = words_of(command)
     except ValueError:
-        words = []
+        words = ()
     if not words:
         yield error(origin_of(command), f"'{command}' is not a command. Write its first words, as in git push.")
     elif re.search("[\u00a0\u2013\u2014\u2018\u2019\u201c\u201d]", command):

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 
 from forge.config.names import matches
+from forge.config.words import words_of
 from forge.policy.shell import flags
 from forge.policy.shell.operands import Option, parse
 from forge.policy.shell.programs import Program, program_named
@@ -39,7 +40,7 @@ def weakest(results: Iterable[Certainty]) -> Certainty:
 def _words(text: str, home: str) -> list[str]:
     text = _HOME.sub(lambda found: shlex.quote(home) if found[1] else found[0].replace("*", _PLAIN_STAR), text)
     try:
-        return shlex.split(text)
+        return list(words_of(text))
     except ValueError:
         return text.split()
 

@@ -6,6 +6,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from forge.config.layout import Layout
@@ -113,6 +114,15 @@ def _in_agent_folder(path: str, layout: Layout) -> str:
     return f"{layout.agent}{path.removeprefix(usual)}" if inside(path, usual) else path
 
 
+@lru_cache(maxsize=1024)
+def _compiled(globs: tuple[str, ...], *, ignores_case: bool) -> re.Pattern[str]:
+    """Links are resolved before this, so what is remembered does not depend on the disk."""
+    from wcmatch import glob
+
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | (glob.IGNORECASE if ignores_case else 0)
+    return re.compile("|".join(glob.translate(globs, flags=flags, limit=0)[0]) or "(?!)")
+
+
 class PathSet:
     def __init__(self, patterns: Iterable[str], layout: Layout, disk: Disk, *, exempts: bool = False) -> None:
         from wcmatch import glob
@@ -130,9 +140,7 @@ class PathSet:
                     if rest[-1:] == ["**"]:
                         globs.append(os.path.join(glob.escape(prefix), *rest[:-1]))
         self.globs = globs
-        ignore_case = glob.IGNORECASE if sys.platform == "darwin" else 0
-        regexes = glob.translate(globs, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | ignore_case, limit=0)[0]
-        self._regex = re.compile("|".join(regexes) or "(?!)")
+        self._regex = _compiled(tuple(globs), ignores_case=sys.platform == "darwin")
 
     def __contains__(self, path: str) -> bool:
         return self._regex.match(path) is not None

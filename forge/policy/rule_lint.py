@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
 
 from forge.config.diagnostics import Diagnostic, warning
 from forge.config.models import Rule
 from forge.config.names import grants, permitted, restriction_on
 from forge.config.node import origin_of
+from forge.config.words import words_of
 from forge.policy.entries import Entry
 from forge.policy.paths import split_pattern, with_plain_brackets
 from forge.policy.rulebook import Rulebook, RuleSet
@@ -41,7 +41,7 @@ def _never_matches(rule: Rule, owner: RuleSet) -> str | None:
 
 
 def _allow_findings(command: str, owner: RuleSet, shadows: Shadows, *, confined: bool) -> Iterator[str]:
-    program, *rest = shlex.split(command)
+    program, *rest = words_of(command)
     writers = [tool for tool in ("write", "edit") if permitted(tool, owner.tools.allow, owner.tools.deny)]
     name = os.path.basename(program)
     if {"|", ">", "<", ">>"} & set(command.split()) or "=" in program:

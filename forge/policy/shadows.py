@@ -2,12 +2,12 @@
 
 import os
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 
 from forge.config.models import Rule
+from forge.config.words import words_of
 from forge.policy.entries import ANY_RUN, Entry
 from forge.policy.rulebook import RuleSet
 from forge.policy.shell import flags
@@ -53,7 +53,7 @@ class Shadows:
         self._programs = owner.restricting.keys()
 
     def over(self, command: str) -> Rule | None:
-        words = list(map(Word, shlex.split(command)))
+        words = list(map(Word, words_of(command)))
         program, step = os.path.basename(words[0].text), Step(command, words, words)
         if "*" in command or program not in self._programs:
             return None
