@@ -6,11 +6,13 @@ need it loaded.
 
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from forge.config.diagnostics import Origin
 
 
+@cache
 def file_key(name: str) -> str:
     """A field's spelling in files: `auto_activate` is `autoActivate`, `except_` is `except`."""
     first, *rest = name.split("_")

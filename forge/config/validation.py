@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import cache
 from typing import Any, TypeVar, get_args
 
 from pydantic_core import ValidationError
@@ -42,6 +43,12 @@ def _model_in(annotation: Any) -> type[Node] | None:
     return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
+@cache
+def _keys_of(model: type[Node]) -> Mapping[str, type[Node] | None]:
+    """Each with the model that it holds."""
+    return {file_key(field.name): _model_in(field.type) for field in fields(model)}
+
+
 def _label(location: Location) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).lstrip(".")
 
@@ -76,12 +83,12 @@ class Validator:
             return [self._known_keys(model, entry, (*location, index)) for index, entry in enumerate(data)]
         if not model or not isinstance(data, dict):
             return data
-        annotations = {file_key(field.name): field.type for field in fields(model)}
+        known = _keys_of(model)  # type: ignore[arg-type]  # mypy takes the class for its unhashable instances
         kept = {}
         for name, value in data.items():
             place = (*location, name)
-            if name not in annotations:
-                self._unknown_key(model, place, annotations)
+            if name not in known:
+                self._unknown_key(model, place, known)
             elif value is None and name in _FOR_PEOPLE:
                 continue
             elif value is None and name not in _NULLABLE:
@@ -89,7 +96,7 @@ class Validator:
                 message = f"{_label(place)} has no value. Give it one or remove the key."
                 self.diagnostics.append(error(self.origin(place), message))
             else:
-                kept[name] = self._known_keys(_model_in(annotations[name]), value, place)
+                kept[name] = self._known_keys(known[name], value, place)
         return kept
 
     def _unknown_key(self, model: type[Node], place: Location, known: Mapping[str, Any]) -> None:
