@@ -117,13 +117,17 @@ def test_a_replaced_link_is_put_back(work):
     assert ("has put it back" in done.stderr, (work.project / ".git/hooks/pre-commit").read_text()) == (True, "old")
 
 
+@pytest.fixture(scope="module")
+def package_managers():
+    """Fetched before HOME moves, because fetching fills a cache there."""
+    found = [shutil.which(name) or conda_program(package, name) for package, name in (("uv", "uv"), ("go-nocgo", "go"))]
+    # A cargo on PATH is usually rustup's shim, which finds no toolchain from a scratch home folder.
+    return [conda_program("rust", "cargo"), find_node(), *found, sys.executable]
+
+
 @pytest.mark.slow
-def test_package_managers_work_and_leave_the_persons_caches_alone(work, monkeypatch):
-    fetched = [
-        shutil.which(name) or conda_program(package, name)
-        for package, name in (("uv", "uv"), ("rust", "cargo"), ("go-nocgo", "go"))
-    ]
-    add_to_path(monkeypatch, find_node(), *fetched, sys.executable)
+def test_package_managers_work_and_leave_the_persons_caches_alone(package_managers, work, monkeypatch):
+    add_to_path(monkeypatch, *package_managers)
     with zipfile.ZipFile(work.project / "tiny-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny.py", "")
         wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
