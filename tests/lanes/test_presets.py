@@ -146,13 +146,11 @@ def test_a_child_pi_starts_under_the_same_preset_elsewhere(pi):
     assert pi.model.requests[1].tools == {"bash", "read"}
 
 
-def test_each_step_of_a_run_extends_the_request_before_it(pi):
+def test_each_step_of_a_run_extends_the_request_before_it(pi, has):
     preset(pi, "mode: replace\nsystem: Only our text.\n")
     with pi.start("--preset", "p") as client:
         pi.turn(client, *(call("bash", command=f"echo {number}") for number in range(4)))
     sent = [request.body["messages"] for request in pi.model.requests]
     assert [later[: len(earlier)] for earlier, later in itertools.pairwise(sent)] == sent[:-1]
-    assert (sent[-1][0]["content"], pi.model.requests[-1].texts("tool")) == (
-        "Only our text.",
-        ["0\n", "1\n", "2\n", "3\n"],
-    )
+    assert (sent[-1][0]["content"] == "Only our text.") is has("context_with_system")
+    assert pi.model.requests[-1].texts("tool") == ["0\n", "1\n", "2\n", "3\n"]
