@@ -1,3 +1,4 @@
+import pytest
 from support import ROOT, forge_cli, forge_in, user_env
 
 
@@ -7,6 +8,7 @@ def test_the_readme_shows_the_demos_real_output(bare):
     assert f"```text\n{done.stdout}```" in (ROOT / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_without_a_sandbox_the_demo_and_the_doctor_say_why(pi):
     pi.write(pi.home / "bin/bwrap", "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1").chmod(0o755)
     for command in ("demo", "doctor"):

@@ -79,6 +79,7 @@ def test_no_prompt_is_sent_unless_the_gate_is_live(bare):
     assert (done.returncode, b"gate_not_live" in done.stderr, bare.model.requests) == (1, True, [])
 
 
+@pytest.mark.slow
 def test_eight_parallel_runs_lose_no_record(bare):
     bare.model.fallback = lambda request: Reply("Done.") if request.texts("tool") else Reply(calls=[("ls", {})] * 25)
     env, argv = user_env(bare), [sys.executable, "-m", "forge", *RUN, "Go."]

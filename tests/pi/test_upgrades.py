@@ -11,6 +11,7 @@ from forge.hosts.installer import install_pi, npm_install
 from forge.testing import mcp_server
 from forge.testing.model import call
 
+pytestmark = pytest.mark.slow
 SLOW = 2
 
 
