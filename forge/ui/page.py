@@ -32,7 +32,7 @@ class Page:
         self._unsaved: list[Draft] = []
         ui.add_head_html(_HEAD)
         ui.colors(primary="#b4451a", positive="#1a7f37", negative="#cf222e", warning="#f0c04c")
-        with box("frame"):
+        with box("frame") as self._frame:
             self._bar()
             text(_OFFLINE, "offline-note").props("role=status")
             self._sidebar = Sidebar(desk, self.open)
@@ -93,7 +93,8 @@ class Page:
         if (unsaved := self._desk.unsaved()) != self._unsaved:
             self._unsaved = unsaved
             self._sidebar.redraw()
-            self.client.run_javascript("forge.unsaved = true" if unsaved else "forge.unsaved = false")
+            # Elements reach the page before calls do, so the mark is there when typed text is acknowledged.
+            self._frame.classes(replace="frame has-unsaved" if unsaved else "frame")
 
     def files_changed(self) -> None:
         self._sidebar.redraw()

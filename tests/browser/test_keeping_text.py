@@ -82,6 +82,25 @@ def test_text_typed_while_the_connection_is_down_is_kept(editor, pi, is_forgotte
     assert path.read_text() == "system: Hello.\ndescription: Before\nname: During"
 
 
+PROBE_BEFORE_EACH_MESSAGE = """() => {
+  window.warnings = [];
+  const isWarned = () => !dispatchEvent(new Event("beforeunload", { cancelable: true }));
+  window.socket.onAny(() => document.querySelector(".cm-content").textContent.includes("#") && warnings.push(isWarned()));
+}"""
+
+
+def test_the_warning_has_no_gap_while_typed_text_travels(editor, pi):
+    preset(pi, "system: Hello.\n")
+    page = editor.start("p")
+    editor.type_at_end("")
+    page.evaluate(PROBE_BEFORE_EACH_MESSAGE)
+    page.keyboard.insert_text("description: Arrived # here")
+    expect(editor.results).to_contain_text("Arrived")
+    assert set(page.evaluate("warnings")) == {True}
+    editor.save()
+    page.wait_for_function('dispatchEvent(new Event("beforeunload", { cancelable: true }))')
+
+
 def test_a_draft_outlasts_its_page_and_leaving_is_warned_of(editor, pi):
     path = preset(pi, "system: Hello.\n")
     page = editor.start("p")

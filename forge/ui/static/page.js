@@ -1,6 +1,5 @@
 // What must happen in the browser itself: keys, the theme, and what a lost connection or a closing tab needs.
 window.forge = {
-  unsaved: false,
   unsent: false,
   focus(id, ifLost) {
     setTimeout(() => {
@@ -16,7 +15,7 @@ window.forge = {
 };
 
 addEventListener("beforeunload", (event) => {
-  if (forge.unsaved || forge.unsent) event.preventDefault();
+  if (forge.unsent || document.querySelector(".has-unsaved")) event.preventDefault();
 });
 
 // A double click is one click. Its second half would meet what the first put there: the next rule, or a backdrop.
