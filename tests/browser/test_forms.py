@@ -66,9 +66,18 @@ def test_items_are_added_moved_and_switched_off_and_only_their_lines_change(edit
 def test_an_item_is_dragged_and_another_removed(editor, pi):
     path = preset(pi, ITEMS)
     editor.start("p")
-    card(editor, "First.").locator(".handle").drag_to(
-        card(editor, "Third."), steps=10, target_position={"x": 20, "y": 28}
-    )
+    mouse, last = editor.page.mouse, card(editor, "Third.").bounding_box()
+
+    def is_in_place():
+        for down in (0.2, 0.9):
+            mouse.move(last["x"] + 20, last["y"] + last["height"] * down, steps=3)
+        return "one" in titles(editor).last.inner_text()
+
+    card(editor, "First.").locator(".handle").hover()
+    mouse.down()
+    # The list ignores the pointer for a moment after each swap, so the card is held until it shows in place.
+    assert eventually(is_in_place)
+    mouse.up()
     expect(editor.results).to_contain_text("Second. Third. First.")
     editor.press("Remove item 1")
     expect(titles(editor)).to_have_count(2)
