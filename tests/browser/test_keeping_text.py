@@ -85,7 +85,8 @@ def test_text_typed_while_the_connection_is_down_is_kept(editor, pi, is_forgotte
 PROBE_BEFORE_EACH_MESSAGE = """() => {
   window.warnings = [];
   const isWarned = () => !dispatchEvent(new Event("beforeunload", { cancelable: true }));
-  window.socket.onAny(() => document.querySelector(".cm-content").textContent.includes("#") && warnings.push(isWarned()));
+  const isTyped = () => document.querySelector(".cm-content").textContent.includes("#");
+  window.socket.onAny(() => isTyped() && warnings.push(isWarned()));
 }"""
 
 
