@@ -105,7 +105,7 @@ class Editor:
         self.page.get_by_role("option", name=option, exact=True).click()
         if "q-select--multiple" in (select.get_attribute("class") or ""):
             self.page.keyboard.press("Escape")
-        self.page.get_by_role("listbox").wait_for(state="detached")
+        self.until_closed("listbox")
 
     def menu(self, name):
         self.press("More actions")
@@ -113,7 +113,11 @@ class Editor:
 
     def confirm(self, name):
         self.press(name, self.dialog)
-        self.page.get_by_role("dialog").wait_for(state="detached")
+        self.until_closed("dialog")
+
+    def until_closed(self, role):
+        """All of them, as one that is still fading out may stand beside the next."""
+        self.page.get_by_role(role).first.wait_for(state="detached")
 
     def type_at_end(self, text):
         self.section("YAML")

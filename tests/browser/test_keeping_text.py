@@ -298,7 +298,7 @@ def test_a_preset_is_made_tried_and_saved_by_keyboard_alone(editor, pi):
     keys.press("Alt+n")
     expect(editor.field("Id", editor.dialog)).to_be_focused()
     keys.type("typed\n")
-    editor.page.get_by_role("dialog").wait_for(state="detached")
+    editor.until_closed("dialog")
     tab_to(editor.field("Instructions"))
     keys.type("Be brief.")
     keys.press("Alt+t")
