@@ -196,9 +196,12 @@ def test_a_link_out_of_forges_folders_is_not_written_through(editor, pi):
 
 
 def tour(editor):
-    for section in ("Prompt", "Tools", "Rules", "Sandbox", "Capabilities", "Regex", "Compaction", "Tests", "Settings"):
+    form = editor.edit.locator(".form-view > .pane > *")
+    # Prompt is open at first. Coming to it last, each step draws a new form.
+    for section in ("Tools", "Rules", "Sandbox", "Capabilities", "Regex", "Compaction", "Tests", "Settings", "Prompt"):
+        previous = form.get_attribute("id")
         editor.section(section)
-        editor.page.wait_for_timeout(400)
+        expect(form).not_to_have_id(previous)
         for title in editor.edit.locator(".card-title").all():
             title.click()
             expect(title).to_have_attribute("aria-expanded", "true")
@@ -210,7 +213,7 @@ def tour(editor):
     editor.section("YAML")
     yield "YAML"
     editor.press("Audit log")
-    editor.page.wait_for_timeout(400)
+    expect(editor.page.locator(".screen > [aria-busy=false]")).to_be_visible()
     yield "log"
 
 
