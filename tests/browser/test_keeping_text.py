@@ -61,6 +61,10 @@ def test_undo_does_not_cross_files(editor, pi):
     assert (first.read_text(), second.read_text()) == ("system: First.\n# mine", "system: Second.\n# y")
 
 
+# A client that reconnects by itself sends this event, at which NiceGUI notes the message to go on from.
+RECONNECT = 'window.socket.io.emit("reconnect_attempt"); window.socket.connect() && null'
+
+
 @pytest.mark.parametrize("is_forgotten", [False, True], ids=["briefly", "until the page must load again"])
 def test_text_typed_while_the_connection_is_down_is_kept(editor, pi, is_forgotten):
     path = preset(pi, "system: Hello.\n")
@@ -68,16 +72,18 @@ def test_text_typed_while_the_connection_is_down_is_kept(editor, pi, is_forgotte
     page.on("dialog", lambda question: question.accept())
     editor.field("Description").fill("Before")
     unsaved(editor)
-    page.evaluate("window.socket.disconnect() && null")
+    page.wait_for_function("window.ackedMessageId === window.nextMessageId")
+    page.evaluate("window.isSamePage = true; window.socket.disconnect() && null")
     expect(page.get_by_text("The editor does not answer")).to_be_visible()
     expect(editor.field("Description")).to_be_hidden()
     editor.text.click()
     page.keyboard.press("Control+End")
     page.keyboard.type("name: During")
-    page.reload() if is_forgotten else page.evaluate("window.socket.connect() && null")
+    page.reload() if is_forgotten else page.evaluate(RECONNECT)
     editor.connected()
     editor.section("Settings")
     expect(editor.field("Name")).to_have_value("During")
+    assert page.evaluate("window.isSamePage === true") != is_forgotten
     editor.save()
     assert path.read_text() == "system: Hello.\ndescription: Before\nname: During"
 
