@@ -132,6 +132,8 @@ class Editor:
         self.page.keyboard.insert_text(text)
 
     def save(self, answer="Save"):
+        # Until the last keystroke is answered, the button may still switch off and on.
+        self.page.wait_for_function("!forge.unsent")
         self.press("Save")
         self.confirm(answer)
 

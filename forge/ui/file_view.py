@@ -33,6 +33,7 @@ class FileView:
         self.sheet, self._open = sheet, open_file
         self._panes = {"Overview": overview_pane, **_PANES.get(sheet.kind, {})}
         self._drawn: object = None
+        self._for_unsaved: list[ui.button] = []
         self._head = box("head")
         with ui.splitter(value=54, limits=(20, 80)).classes("split") as split:
             split.props(':horizontal="Quasar.Screen.width < 1100"')
@@ -106,9 +107,16 @@ class FileView:
         sheet, draft, desk = self.sheet, self.sheet.draft, self.sheet.desk
         is_overtaken = draft.is_dirty and draft.on_disk() != draft.base
         is_active = (desk.pi.session.get("preset") or {}).get("path") == str(sheet.path)
-        if self._drawn == (state := (sheet.entry.name, draft.is_dirty, draft.obstacle, is_overtaken, is_active)):
-            return
-        self._drawn = state
+        # Typing replaces no button, as a click on one that has just been replaced is lost.
+        if self._drawn != (state := (sheet.entry.name, draft.obstacle, is_overtaken, is_active)):
+            self._drawn = state
+            self._fill_head(is_overtaken, is_active)
+        for each in self._for_unsaved:
+            each.set_enabled(draft.is_dirty)
+
+    def _fill_head(self, is_overtaken: bool, is_active: bool) -> None:
+        sheet, draft, desk = self.sheet, self.sheet.draft, self.sheet.desk
+        self._for_unsaved = []
         with self._head.clear():
             with box("line"):
                 widgets.heading(sheet.entry.name, 1)
@@ -147,8 +155,10 @@ class FileView:
         if draft.obstacle and sheet.kind is not POLICIES:
             button("Copy", self._act(file_dialogs.copy), "main")
         if not draft.obstacle:
-            button("Discard", partial(saving.discard, sheet)).set_enabled(draft.is_dirty)
-            button("Save", partial(saving.save, sheet), "main").set_enabled(draft.is_dirty)
+            self._for_unsaved = [
+                button("Discard", partial(saving.discard, sheet)),
+                button("Save", partial(saving.save, sheet), "main"),
+            ]
             others |= {} if sheet.kind is POLICIES else {"Rename…": self._act(file_dialogs.rename)}
             others["Delete…"] = self._act(file_dialogs.delete)
         others["Export"] = lambda: ui.download.content(draft.whole_content(), printable(sheet.path.name))

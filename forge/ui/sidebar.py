@@ -20,6 +20,7 @@ class Sidebar:
         self._desk, self._open = desk, open_file
         self._selected: Path | None = None
         self._rows: dict[Path, ui.element] = {}
+        self._chips: dict[Path, tuple[ui.element, list[tuple[str, str]]]] = {}
         self._drawn: object = None
         with widgets.named(box("sidebar", "nav"), "Files"):
             with box("line"):
@@ -49,26 +50,38 @@ class Sidebar:
 
     def redraw(self) -> None:
         wanted = (self._search.value or "").casefold()
-        found = [(entry, self._marks(entry)) for entry in self._desk.entries if wanted in entry.name.casefold()]
-        state = ([(entry.path, entry.name, marks) for entry, marks in found], self._desk.problem)
-        if state == self._drawn:
-            return
-        self._drawn, self._rows = state, {}
+        found = [entry for entry in self._desk.entries if wanted in entry.name.casefold()]
+        # A row outlasts its marks, as a click on a row that has just been replaced is lost.
+        if (state := ([(entry.path, entry.name) for entry in found], self._desk.problem)) != self._drawn:
+            self._drawn = state
+            self._draw_rows(found, "None matches." if wanted else "None yet.")
+        for entry in found:
+            self._draw_marks(entry)
+
+    def _draw_rows(self, found: list[Entry], if_none: str) -> None:
+        self._rows, self._chips = {}, {}
         with self._list.clear():
             if self._desk.problem:
                 widgets.failure(self._desk.problem)
             for kind, title in _GROUPS.items():
                 widgets.heading(title, 2)
-                rows = [self._row(entry, marks) for entry, marks in found if entry.kind is kind]
+                rows = [self._row(entry) for entry in found if entry.kind is kind]
                 if not rows:
-                    widgets.hint("None matches." if wanted else "None yet.")
+                    widgets.hint(if_none)
         self.select(self._selected)
 
-    def _row(self, entry: Entry, marks: list[tuple[str, str]]) -> ui.element:
+    def _row(self, entry: Entry) -> ui.element:
         with widgets.link(partial(self._open, entry.path), "file") as row:
             text(entry.name, "name", "span")
-            for name, tone in marks:
-                chip(name, tone)
+            self._chips[entry.path] = (box("marks", "span"), [])
             text(SCOPE_NAMES[entry.scope], "scope", "span")
         self._rows[entry.path] = row
         return row
+
+    def _draw_marks(self, entry: Entry) -> None:
+        holder, shown = self._chips[entry.path]
+        if (marks := self._marks(entry)) != shown:
+            self._chips[entry.path] = (holder, marks)
+            with holder.clear():
+                for name, tone in marks:
+                    chip(name, tone)

@@ -133,6 +133,7 @@ def test_a_policy_a_capability_and_a_profile_made_in_forms_work_in_pi(editor, pi
         else:
             expect(editor.edit).to_contain_text("Those that Pi has credentials for.")
             editor.choose("One of Pi's models", "scripted/main")
+            expect(editor.field("Provider")).to_have_value("scripted")
             editor.choose("Preset", "builtin:reviewer")
         editor.save()
     pi.write(".env", "KEY=1")
@@ -142,3 +143,27 @@ def test_a_policy_a_capability_and_a_profile_made_in_forms_work_in_pi(editor, pi
         pi.turn(client, call("read", path=".env"))
     assert "a rule denies reading .env" in told(pi)
     assert all(text in json.dumps(pi.model.requests[-1].body) for text in ("Search first.", "You are reviewing"))
+
+
+def test_a_click_on_a_file_counts_though_a_mark_changes_under_it(editor, pi):
+    preset(pi, "system: First.\n", "a")
+    preset(pi, "system: Second.\n", "b")
+    page = editor.start("a")
+    editor.row("b").get_by_text("b", exact=True).hover()
+    page.mouse.down()
+    preset(pi, "tols: {}\n", "b")
+    expect(editor.row("b")).to_contain_text("error")
+    page.mouse.up()
+    expect(page.get_by_role("heading", level=1)).to_have_text("b")
+
+
+def test_a_click_above_the_file_counts_though_the_text_changes_under_it(editor, pi):
+    preset(pi, "system: Hello.\n")
+    page = editor.start("p")
+    editor.section("YAML")
+    page.get_by_role("button", name="Extend", exact=True).hover()
+    page.mouse.down()
+    editor.text.fill("system: Changed.")
+    expect(page.get_by_role("button", name="Save", exact=True)).to_be_enabled()
+    page.mouse.up()
+    expect(editor.dialog).to_contain_text("Extend p")
