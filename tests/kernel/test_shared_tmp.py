@@ -17,6 +17,7 @@ from forge.sandbox.advice import note_for_model
 from forge.sandbox.engines.base import SHELL, Job
 from forge.sandbox.engines.self_test import run_quietly
 from forge.sandbox.runner import SandboxRunner
+from forge.sandbox.supervisor import made_names
 
 pytestmark = pytest.mark.only_on("landlock", "the other engine has a private /tmp")
 
@@ -68,6 +69,17 @@ def test_a_name_is_the_sessions_only_while_it_is_the_file_that_the_session_made(
         assert (file.read_text(), tried.may_write(file)) == ("x\n", False)
         described = describe(tried.sandbox)
         assert (described["shared"], "/tmp" in described["writable"]) == (["/tmp"], False)
+
+
+def test_a_record_of_a_later_version_leaves_the_name_to_the_person(tmp_path, monkeypatch):
+    made, names = bytes(tmp_path / "a name"), made_names.MadeNames(bytes(tmp_path))
+    os.mkdir(made)
+    names.add(made)
+    assert names.paths() == [made]
+    with monkeypatch.context() as later:
+        later.setattr(made_names, "VERSION", b"2")
+        names.add(made)
+    assert (names.holds(made), names.paths()) == (False, [])
 
 
 def test_rules_hold_in_what_the_session_made_and_the_rest_is_not_looked_at(work, name_in_tmp):

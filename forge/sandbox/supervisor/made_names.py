@@ -12,14 +12,17 @@ from contextlib import suppress
 
 from forge.sandbox.supervisor import kernel
 
+VERSION = b"1"
+"""A record is a link whose text is this version, the inode, the time of birth and the path, with spaces between."""
+
 _STATX_INO, _STATX_BTIME = 0x100, 0x800
 _INODE_AND_BIRTH = struct.Struct("=32xQ40xqI")
 
 
-def _identity(path: bytes) -> bytes:
+def _record_text(path: bytes) -> bytes:
     status = ctypes.create_string_buffer(256)
     kernel.call("statx", kernel.AT_FDCWD, path, kernel.AT_SYMLINK_NOFOLLOW, _STATX_INO | _STATX_BTIME, status)
-    return b"%d %d.%d" % _INODE_AND_BIRTH.unpack_from(status)
+    return b"%s %d %d.%d %s" % (VERSION, *_INODE_AND_BIRTH.unpack_from(status), path)
 
 
 class MadeNames:
@@ -34,7 +37,7 @@ class MadeNames:
 
     def holds(self, path: bytes) -> bool:
         try:
-            return os.readlink(self._record(path)) == _identity(path) + b" " + path
+            return os.readlink(self._record(path)) == _record_text(path)
         except OSError:
             return False
 
@@ -43,13 +46,13 @@ class MadeNames:
         with suppress(FileNotFoundError):
             for name in os.listdir(self._folder):
                 with suppress(OSError):
-                    found.append(os.readlink(os.path.join(self._folder, name)).split(b" ", 2)[-1])
+                    found.append(os.readlink(os.path.join(self._folder, name)).split(b" ", 3)[-1])
         return list(filter(self.holds, found))
 
     def add(self, path: bytes) -> None:
         self.remove(path)
         # A link's text is written in one step, so a record is never half there.
-        os.symlink(_identity(path) + b" " + path, self._record(path))
+        os.symlink(_record_text(path), self._record(path))
 
     def remove(self, path: bytes) -> None:
         with suppress(FileNotFoundError):

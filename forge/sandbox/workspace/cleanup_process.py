@@ -155,7 +155,7 @@ def _leave_shared_tmp(folder: str, *, is_expired: bool) -> None:
             os.unlink(link)
     with suppress(OSError):
         for record in (os.path.join(records, name) for name in os.listdir(records)):
-            if not os.path.lexists(os.readlink(record).split(" ", 2)[-1]):
+            if not os.path.lexists(os.readlink(record).split(" ", 3)[-1]):
                 os.unlink(record)
         os.rmdir(records)
 
