@@ -17,7 +17,7 @@ rules:
       - ~/{.*,Library}/**
       - "**/{.pi,.agents}/**"
     except: ["./**", "/tmp/**"]
-    reason: It belongs to the system or to the user's own settings. Write in the project or in /tmp.
+    reason: It belongs to the system or to the user's own settings. Write in the project or in the temporary folder.
   # A yes opens that repository or folder, less git's hooks and config, and "Always allow" is offered.
   - id: other-folders
     verdict: ask
