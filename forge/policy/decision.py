@@ -149,6 +149,8 @@ class Placement(NamedTuple):
     """The `git` commands that run confined, in the order of the line."""
     is_plain_git_work: bool = False
     """Whether the line runs only git and filters, and neither changes a working file."""
+    starts_only_npm: bool = False
+    """Whether the line runs only npm and filters, and sets no variable."""
     outside_git_commands: tuple[GitCommand, ...] = ()
     """Those that run outside by a `sandbox.outside` entry, or along with one."""
     patches: tuple[PatchCommand, ...] = ()

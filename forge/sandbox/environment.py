@@ -80,9 +80,9 @@ def confined_environment(env: Mapping[str, str], rulebook: Rulebook, file_access
 
 
 def with_proxy(env: Mapping[str, str], url: str, rulebook: Rulebook) -> dict[str, str]:
-    """Return the variables with those that lead every tool to the proxy at `url`."""
+    """Return the variables with those that lead tools to the proxy at `url`."""
     lower = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0"}
-    result = {**env, **lower, "NODE_USE_ENV_PROXY": "1"} | {name.upper(): value for name, value in lower.items()}
+    result = {**env, **lower} | {name.upper(): value for name, value in lower.items()}
     address = urlsplit(url)
     for known in known_toolchains(rulebook.layout.cache).values():
         result |= filled_in(known.get("proxy", {}), result, url=url, host=address.hostname, port=address.port)

@@ -29,7 +29,7 @@ from forge.sandbox.engines.self_test import trial_place
 from forge.sandbox.index_care import IndexCare, IndexMemory
 from forge.sandbox.limits import Limiter
 from forge.sandbox.live.running_view import Launched, covers_in
-from forge.sandbox.net import proxy
+from forge.sandbox.net import node_proxy, proxy
 from forge.sandbox.net.permits import Permit
 from forge.sandbox.network import CALL_VARIABLE, Network
 from forge.sandbox.outside_checkouts import OutsideCheckouts
@@ -333,7 +333,8 @@ class SandboxRunner:
         confinement, inner = self._with_credentials(job, substitutes, fakes, is_idle=is_idle)
         permit = self.network.call_begins(call, placement, is_idle=is_idle)
         url = proxy.url_for(permit, self.engine.proxy_port)
-        inner = inner._replace(env=environment.with_proxy(inner.env, url, self.rulebook))
+        for_node = node_proxy.variables(inner.env, confinement, starts_only_npm=placement.starts_only_npm)
+        inner = inner._replace(env=environment.with_proxy(inner.env, url, self.rulebook) | for_node)
         if self.engine.can_sign and (leads_to_signing := self._signing.begin(call, job, self._file_access)):
             inner = inner._replace(env={**inner.env, **leads_to_signing})
         try:

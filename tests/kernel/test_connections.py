@@ -1,5 +1,6 @@
 """Connections across a real sandbox's edge: whose they are, a call's own ports, and the agent's servers."""
 
+import json
 import os
 import shlex
 import socket
@@ -14,7 +15,10 @@ from mock_hosts import SECONDS, Person, mock_web
 from support import Workspace, eventually
 
 from forge import ToolCall
+from forge.hosts.installer import find_node
 from forge.policy.decision import Placement
+from forge.policy.judge.rules import decide
+from forge.policy.sandbox_status import SandboxStatus
 from forge.sandbox.advice import note_for_model
 from forge.sandbox.engines import select
 from forge.sandbox.engines.base import Job
@@ -91,6 +95,36 @@ def sandbox(engine, far_from_tmp, monkeypatch):
     monkeypatch.chdir(work.project)
     with ExitStack() as stack:
         yield RealSandbox(work, stack)
+
+
+def test_what_npm_starts_reaches_the_proxy_though_npm_itself_is_spared_nodes_client(sandbox, monkeypatch):
+    monkeypatch.setenv("PATH", f"{find_node().parent}:{os.environ['PATH']}")
+    sandbox.open(preset="sandbox: {network: [listed.test]}")
+    sandbox.work.write("get.js", "fetch('http://listed.test/').then(reply => reply.text()).then(console.log)")
+    scripts = {"get": 'echo "[$NODE_OPTIONS]"; node get.js; NODE_OPTIONS=--no-warnings node get.js'}
+    sandbox.work.write("package.json", json.dumps({"scripts": scripts}))
+    output = sandbox.run("echo ${NODE_USE_ENV_PROXY:-spared}; npm run --silent get", starts_only_npm=True)
+    assert output.split() == ["spared", "[]", "served", "served"]
+    assert sandbox.run("node get.js") == "served\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_spared"),
+    [
+        ("cd app && timeout 60 npm test 2>&1 | tail -20", True),
+        ("npm test && node get.js", False),
+        ("npm test; ./get.sh", False),
+        ("NODE_OPTIONS=--no-warnings npm test", False),
+        ("env NODE_OPTIONS=--no-warnings npm test", False),
+        ("export NODE_OPTIONS=--no-warnings; npm test", False),
+        ("npm test $(node get.js)", False),
+        ("echo npm", False),
+    ],
+)
+def test_only_a_line_that_starts_nothing_but_npm_is_spared_nodes_client(far_work, line, is_spared):
+    rulebook = far_work.open("sandbox: {}").rulebook
+    decision = decide(rulebook, ToolCall("bash", {"command": line}), SandboxStatus())
+    assert (decision.placement.confined, decision.placement.starts_only_npm) == (True, is_spared)
 
 
 @pytest.fixture(

@@ -49,6 +49,8 @@ def decide_line(context: CallContext, text: str) -> Decision:
             placement = placement._replace(patches=patches_in(line.steps), removals=removals_in(line.steps))
             if placement.git_commands and all(map(traits.is_plain_git_work, line.steps)):
                 placement = placement._replace(is_plain_git_work=True)
+            if not context.shell.prefix and not context.shell.is_foreign and traits.starts_only_npm(line.steps):
+                placement = placement._replace(starts_only_npm=True)
             return replace(line.decision(escalation), placement=placement)
         mixed = None if is_escalated else _mixed(context, line)
         return mixed or _unconfined(context, line, escalation)

@@ -22,7 +22,8 @@ _INODE_AND_BIRTH = struct.Struct("=32xQ40xqI")
 def _record_text(path: bytes) -> bytes:
     status = ctypes.create_string_buffer(256)
     kernel.call("statx", kernel.AT_FDCWD, path, kernel.AT_SYMLINK_NOFOLLOW, _STATX_INO | _STATX_BTIME, status)
-    return b"%s %d %d.%d %s" % (VERSION, *_INODE_AND_BIRTH.unpack_from(status), path)
+    inode, seconds, nanoseconds = _INODE_AND_BIRTH.unpack_from(status)
+    return b"%s %d %d.%d %s" % (VERSION, inode, seconds, nanoseconds, path)
 
 
 class MadeNames:

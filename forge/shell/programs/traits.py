@@ -94,6 +94,7 @@ USES_THE_REPOSITORY = ("git", "gh")
 """These programs run what the repository's settings and hooks name."""
 
 _FILTERS = frozenset(("head", "tail", "cat", "wc", "sort", "uniq", "cut", "tr", "nl", "jq", *GREPS))
+_COMPANIONS = frozenset(("cd", "echo", "pwd", "true", *_FILTERS))
 # jq, and gh's copy of it, can print the variables that the sandbox withholds.
 _READS_ENVIRONMENT = re.compile(r"(?i)(?<![\w.])(env|import|include)\b")
 _OTHER_GITHUB_HOST = re.compile(
@@ -139,7 +140,15 @@ def is_plain_git_work(step: Step) -> bool:
     program, *rest = (word.text for word in step.words)
     if program == "git":
         return rest[:1] in (["add"], ["commit"]) or only_looks(step)
-    return program in ("cd", "echo", "pwd", "true", *_FILTERS) or only_passes_along(step)
+    return program in _COMPANIONS or only_passes_along(step)
+
+
+def starts_only_npm(steps: Sequence[Step]) -> bool:
+    """Whether a line runs npm, and otherwise only commands that lead to it or filter its output."""
+    if any(not step.words or step.texts or step.altered or step.doubt for step in steps):
+        return False
+    programs = {step.words[0].text for step in steps if not only_passes_along(step)}
+    return programs - _COMPANIONS == {"npm"}
 
 
 def only_reads_a_remote(step: Step) -> bool:
