@@ -17,6 +17,8 @@ THINKING_LEVELS: Names = get_args(ThinkingLevel)
 PRESET_VERSION = 2
 MAX_CAPABILITY_TEXT = 100_000
 ID_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+SUMMARY_ROLES = ("compactionSummary", "branchSummary")
+MESSAGE_ROLES = ("user", "assistant", "toolResult", "custom", "bashExecution", *SUMMARY_ROLES)
 HISTORY_SLOT = "chat-history"
 BUILT_IN_SLOTS = (
     HISTORY_SLOT,
@@ -41,7 +43,7 @@ class Tools(Node):
 
 class Skills(Node):
     tolerant = True
-    allow: Names | None = key("The only skills that the model may use.", default=None)
+    allow: Names | None = key("The only skills that the model may use. Default: all.", default=None)
     deny: Names = key("Skills that the model is not told of and cannot read. Beats allow.", default=())
 
 
@@ -98,7 +100,7 @@ class RegexRule(Node):
     replace: str = key("With $&, $1, $<name> and $$.", default="")
     trim_strings: Names = key("Deleted from the match and its groups before use.", default=())
     targets: tuple[Literal["system", "messages"], ...] | None = key("Default: both.", default=None)
-    roles: Names | None = key("Default: all.", default=None)
+    roles: Names | None = key("Such as user or toolResult. Default: all, but assistant for finalize.", default=None)
     min_depth: int | None = key("Depth 0 is the last message.", default=None, ge=0)
     max_depth: int | None = key("Inclusive.", default=None, ge=0)
     max_messages: int | None = key("Only the newest eligible messages.", default=None, gt=0)

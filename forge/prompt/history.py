@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from forge.config.models import SlotOptions
+from forge.config.models import SUMMARY_ROLES, SlotOptions
 from forge.prompt.messages import Message, Part
 
-_SUMMARIES = ("branchSummary", "compactionSummary")
 _MARKUP = {"thinking": len("<thinking></thinking>"), "toolCall": len("[toolCall: ]"), "image": len("[image]")}
 
 
@@ -76,7 +75,7 @@ def filter_history(messages: list[Message], options: SlotOptions) -> list[Messag
         last = last_prompt(messages)
         messages = _keep(messages, lambda message: message is not last)
     if not options.include_summaries:
-        messages = _keep(messages, lambda message: message.role not in _SUMMARIES)
+        messages = _keep(messages, lambda message: message.role not in SUMMARY_ROLES)
     if options.roles:
         messages = _keep(messages, lambda message: message.role in options.roles)
     if options.tool_mode == "drop":

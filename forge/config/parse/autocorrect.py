@@ -243,7 +243,9 @@ def correct_names(node: Preset | Policy | Capability) -> list[Diagnostic]:
         found += [*_warnings_only(node.tools.allow, _name_meant), *_warnings_only(node.skills.allow, _name_meant)]
         for regex in node.regex.rules:
             if regex.roles:
-                regex.roles = _with_corrections(regex.roles, _name_meant, found)
+                # The roles are a fixed set, so the mistyped reading cannot be right after all.
+                readings = _with_corrections(regex.roles, _name_meant, found)
+                regex.roles = tuple(role for role in readings if _name_meant(role).spellings in ([role], []))
     for change in changes:
         change.remove = _with_corrections(change.remove, _name_meant, found, _is_one_word)
     return found

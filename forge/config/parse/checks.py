@@ -26,6 +26,7 @@ from forge.config.models import (
 from forge.config.node import origin_of
 from forge.config.parse.autocorrect import autocorrect, is_path_pattern
 from forge.config.parse.characters import has_unusual
+from forge.config.parse.disarming import ANNOTATIONS, check_conditions, check_regex_reach, check_skills
 
 RESERVED_IDS = ("none", "off")
 MAX_ALTERNATIVES = 256
@@ -33,7 +34,6 @@ MAX_ALTERNATIVES = 256
 _TOOL_NAME = re.compile(r"[^\s\x00-\x1f\x7f*?]{1,128}")
 _LONG_DASHES = "\u2013\u2014"
 _SPACES_AND_QUOTES = "\u00a0\u2018\u2019\u201c\u201d"
-_ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", "$comment", "$schema")
 # Keywords that jsonschema reads through a sibling, and so does not list.
 _DEPENDENT = ("then", "else", "minContains", "maxContains", "$defs", "$anchor")
 _LEAST_MEMORY = 16 * 2**20
@@ -128,13 +128,14 @@ def check_tests(cases: Iterable[Case]) -> Iterator[Diagnostic]:
             yield error(case.origin, "a test needs expect: allow, ask or deny.")
 
 
-def check_preset(preset: Preset) -> Iterator[Diagnostic]:
+def check_preset(preset: Preset, *, pi_forge_json: bool) -> Iterator[Diagnostic]:
     tools = preset.tools
     if tools.allow == ():
         message = 'allow: [] is ambiguous. Write deny: ["*"] for no tools, or remove allow for no ceiling.'
         yield error(tools.at("allow"), message)
     yield from check_tool_patterns((*(tools.allow or ()), *tools.deny))
     yield from check_tool_names(tools.initial or ())
+    yield from check_skills(preset.skills, pi_forge_json=pi_forge_json)
     for entries in (preset.items, preset.capabilities, preset.regex.rules, preset.rules):
         yield from _repeats(entries)
     for item in preset.items:
@@ -143,6 +144,7 @@ def check_preset(preset: Preset) -> Iterator[Diagnostic]:
         yield from _check_binding(binding)
     for regex in preset.regex.rules:
         yield from _check_regex(regex)
+        yield from check_regex_reach(regex, pi_forge_json=pi_forge_json)
     for rule in preset.rules:
         yield from check_rule(rule)
     yield from check_tests(preset.tests)
@@ -181,9 +183,13 @@ def check_rule(rule: Rule) -> Iterator[Diagnostic]:
         yield error(rule.origin, "this rule selects nothing. Give it tools, commands, paths, domains, when or unless.")
     yield from autocorrect(rule)
     yield from _check_entries(rule)
-    for name in ("when", "unless"):
-        if (schema := getattr(rule, name)) is not None:
-            yield from (error(rule.at(name), f"{name}: {problem}") for problem in _schema_problems(schema))
+    invalid = [
+        error(rule.at(name), f"{name}: {problem}")
+        for name in ("when", "unless")
+        if (schema := getattr(rule, name)) is not None
+        for problem in _schema_problems(schema)
+    ]
+    yield from invalid or check_conditions(rule)
 
 
 def _check_entries(rule: Rule) -> Iterator[Diagnostic]:
@@ -256,7 +262,7 @@ def _schema_problems(schema: dict[str, Any]) -> Iterator[str]:
         yield f"not a JSON Schema: {problem.message}."
         return
     # `format` is left out: it asserts nothing, so it would look like a limit and be none.
-    known = {*Draft202012Validator.VALIDATORS, *_ANNOTATIONS, *_DEPENDENT} - {"format", "$dynamicRef"}
+    known = {*Draft202012Validator.VALIDATORS, *ANNOTATIONS, *_DEPENDENT} - {"format", "$dynamicRef"}
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
     pending: list[Any] = [schema]
     while pending:

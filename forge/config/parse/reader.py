@@ -50,7 +50,7 @@ def _finish(node: Node, validator: Validator) -> Iterator[Diagnostic]:
     if isinstance(node, Preset):
         yield from _settle_version(node, validator.pi_forge_json)
         _fill_in(node, validator)
-        yield from checks.check_preset(node)
+        yield from checks.check_preset(node, pi_forge_json=validator.pi_forge_json)
     elif isinstance(node, Capability):
         yield from checks.check_capability(node)
     elif isinstance(node, Policy):

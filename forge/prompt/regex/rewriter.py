@@ -8,20 +8,19 @@ from functools import partial
 
 from forge.base.errors import ConfigError, error
 from forge.base.timeout import within_limit
-from forge.config.models import RegexRule
+from forge.config.models import SUMMARY_ROLES, RegexRule
 from forge.prompt.messages import Message, Part, text_part
 from forge.prompt.regex import time_budget
 from forge.prompt.regex.substitution import substitute_all
 from forge.prompt.regex.time_budget import Unfinished
 
 _REWRITABLE = ("user", "assistant", "toolResult", "custom")
-_SUMMARIES = ("compactionSummary", "branchSummary")
 _TYPED_COMMAND = "bashExecution"
 _REMEMBERED_TEXTS = 20_000
 
 
 def _covers(rule: RegexRule, role: str) -> bool:
-    if role in _SUMMARIES:
+    if role in SUMMARY_ROLES:
         # The host writes its own summaries from the stored text, so they can quote what a rule hides.
         return rule.frequency == "request" and (rule.roles is None or role in rule.roles)
     if role == _TYPED_COMMAND:
