@@ -1,9 +1,11 @@
 """The page in one browser tab: the top bar, the sidebar and the current screen."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlencode
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urlencode
 
 from nicegui import ui
 
@@ -23,19 +25,26 @@ _HEAD = '<link rel="stylesheet" href="static/page.css"><script src="static/page.
 _OFFLINE = "The editor does not answer. Your text is kept here, and sent when it is back. If it has ended, copy it."
 
 
+class _Screen(NamedTuple):
+    title: str
+    icon: str
+    draw: Callable[[], object]
+
+
 class Page:
-    """One browser tab, which shows one screen at a time: welcome, a file, the audit log or the session.
+    """One browser tab, which shows one screen at a time: welcome, a file, or one that the top bar names.
 
     A page is a `Watcher` of the store, and passes each change on to its screen. It holds no file's text, so opening
     another screen or reloading the tab loses no edit.
     """
 
-    def __init__(self, store: Store, path: Path | None) -> None:
+    def __init__(self, store: Store, query: str) -> None:
         self.client = ui.context.client
         self._store, self._preferences = store, ViewPreferences()
         self._files, self._session = Signal(), Signal()
         self._view: FileView | None = None
         self._unsaved: list[Draft] = []
+        self._screens = self._named_screens()
         ui.add_head_html(_HEAD)
         ui.colors(primary="#b4451a", positive="#1a7f37", negative="#cf222e", warning="#f0c04c")
         with box("frame") as self._frame:
@@ -44,8 +53,9 @@ class Page:
             self._sidebar = Sidebar(store, self.open)
             self._main = box("main")
         ui.on("forge-key", lambda event: widgets.guarded(partial(self._key, event.args))())
+        ui.on("forge-address", lambda event: widgets.guarded(partial(self._follow_address, event.args))())
         store.watchers.append(self)
-        self.open(path)
+        self._follow_address(query)
         self._note_unsaved()
 
     def _bar(self) -> None:
@@ -53,30 +63,51 @@ class Page:
             with widgets.link(lambda: self.open(None), "brand"):
                 text("Forge", tag="span")
             text(self._store.layout.root, "hint clipped grow")
-            if self._store.pi.has_session:
-                button("Session", self._show_session, "quiet", "terminal")
-            button("Audit log", self._show_log, "quiet", "history")
+            for name, screen in self._screens.items():
+                button(screen.title, partial(self.show, name), "quiet", screen.icon)
             widgets.icon_button("contrast", "Switch between light and dark").on("click", js_handler="forge.switchTheme")
 
-    def _screen(self, draw: Callable[[], object], path: Path | None = None) -> None:
-        self._view = None
+    def _named_screens(self) -> dict[str, _Screen]:
+        """Return the screens of the top bar, by the name that each has in the address, as in `?screen=log`."""
+        store = self._store
+        screens = {
+            "log": _Screen("Audit log", "history", lambda: LogView(store, self._preferences, self.open)),
+        }
+        session = {"session": _Screen("Session", "terminal", lambda: session_view(store, self._session))}
+        return session | screens if store.pi.has_session else screens
+
+    def _draw(self, name: str = "", path: Path | None = None) -> None:
+        """Draw the named screen, or else the file, or else the welcome screen. The address stays as it is."""
+        self._view, entry = None, self._store.entry(path)
         with self._main.clear():
-            draw()
+            if name in self._screens:
+                self._screens[name].draw()
+            elif entry:
+                file = OpenFile(self._store, entry, self._preferences, self._session, self._go_to)
+                self._view = FileView(file, self.open)
+            else:
+                welcome(self._store, self._files, self.open)
             self._sidebar.select(path)
-            ui.navigate.history.replace(f"?{urlencode({'file': bytes(path)})}" if path else "./")
+
+    def _follow_address(self, query: str) -> None:
+        """Draw what the address names, after a load, Back or Forward. A dialog goes with the screen that opened it."""
+        for element in list(self.client.layout.descendants()):
+            if isinstance(element, widgets.Modal):
+                element.close()
+        # A file's name need not be UTF-8.
+        asked = dict(parse_qsl(query, errors="surrogateescape"))
+        self._draw(asked.get("screen", ""), Path(asked["file"]) if "file" in asked else None)
+
+    def _add_to_history(self, query: dict[str, str | bytes]) -> None:
+        self.client.run_javascript(f"forge.visit({json.dumps(urlencode(query))})")
+
+    def show(self, name: str) -> None:
+        self._draw(name)
+        self._add_to_history({"screen": name})
 
     def open(self, path: Path | None) -> FileView | None:
-        entry = self._store.entry(path)
-
-        def draw() -> None:
-            if entry is None:
-                welcome(self._store, self._files, self.open)
-            else:
-                self._view = FileView(
-                    OpenFile(self._store, entry, self._preferences, self._session, self._go_to), self.open
-                )
-
-        self._screen(draw, entry and entry.path)
+        self._draw(path=path)
+        self._add_to_history({"file": bytes(self._view.file.path)} if self._view else {})
         return self._view
 
     def _go_to(self, origin: Origin) -> None:
@@ -88,12 +119,6 @@ class Page:
         view = self._view if is_open else self.open(path)
         if view:
             view.reveal(origin.line)
-
-    def _show_log(self) -> None:
-        self._screen(lambda: LogView(self._store, self._preferences, self.open))
-
-    def _show_session(self) -> None:
-        self._screen(lambda: session_view(self._store, self._session))
 
     def _key(self, name: str) -> object:
         if name == "new":
@@ -116,7 +141,7 @@ class Page:
             self._view.file.entry = entry
             self._view.file.changed.send()
         elif self._view:
-            self.open(None)
+            self._draw()
 
     def session_changed(self) -> None:
         self._sidebar.redraw()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 from nicegui import app, ui
 
 from forge.base.errors import ForgeError, printable
@@ -57,9 +57,9 @@ def serve(address: Address, layout: Layout, link: PiLink | None, ended: threadin
     store = Store(layout, PiView(link, approve=approve))
 
     @ui.page("/", response_timeout=60)
-    async def page(file: str = "") -> None:
+    async def page(request: Request) -> None:
         await store.refresh()
-        Page(store, Path(file) if file else None)
+        Page(store, request.url.query)
 
     app.add_static_files("/static", Path(__file__).parents[1] / "static")
     app.on_startup(store.keep_watch)

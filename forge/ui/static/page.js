@@ -1,5 +1,5 @@
-// The parts of the editor that must run in the browser: keyboard shortcuts, the theme, the notice of a lost
-// connection, and the warning before a tab with unsaved text closes.
+// The parts of the editor that must run in the browser: keyboard shortcuts, the theme, the address, the notice of a
+// lost connection, and the warning before a tab with unsaved text closes.
 window.forge = {
   unsent: false,
   focus(id, ifLost) {
@@ -9,11 +9,16 @@ window.forge = {
       (element?.querySelector("input, textarea") ?? element)?.focus();
     }, 50);
   },
+  visit(query) {
+    if (query !== location.search.slice(1)) history.pushState(null, "", query ? `?${query}` : "./");
+  },
   switchTheme() {
     Quasar.Dark.toggle();
     localStorage.setItem("forge-dark", Quasar.Dark.isActive);
   },
 };
+
+addEventListener("popstate", () => emitEvent("forge-address", location.search.slice(1)));
 
 addEventListener("beforeunload", (event) => {
   if (forge.unsent || document.querySelector(".has-unsaved")) event.preventDefault();
