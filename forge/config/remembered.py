@@ -81,16 +81,22 @@ def _needed(filled: Library, project: Path, copies: Copies, gone: dict[Path, str
     return {path: text for path, text in gone.items() if path in needed}
 
 
-def recall(library: Library) -> Library:
+def _without(copies: Copies, paths: Collection[Path]) -> Copies:
+    kept = {source: texts for source, texts in copies.items() if source not in paths}
+    return {source: {path: texts[path] for path in texts if path not in paths} for source, texts in kept.items()}
+
+
+def recall(library: Library, forgotten: Collection[Path] = ()) -> Library:
     """Returns the library as Pi would see it, with a remembered copy in the place of each file that is gone.
 
     If Forge cannot tell what is gone, the library's `policies` raises, which stops Pi under every preset.
+    `forgotten` lists files whose copies count as dropped already.
     """
     # The search reads through its own snapshot, so that the result holds only the files that its user asks for.
     real = library.with_copies({})
     used: dict[Path, str] = {}
     try:
-        stored = {memory.project: memory.read() for memory in _memory_files(library.layout)}
+        stored = {memory.project: _without(memory.read(), forgotten) for memory in _memory_files(library.layout)}
         gone = {project: _not_replaced(real, project, copies) for project, copies in stored.items()}
         every = {path: text for texts in gone.values() for path, text in texts.items()}
         if every:
@@ -155,9 +161,7 @@ def remember(library: Library, may_keep: Collection[str] | None = None) -> str |
 
 def _drop(memory: MemoryFile, paths: Collection[Path]) -> None:
     old = memory.read()
-    kept = {source: texts for source, texts in old.items() if source not in paths}
-    new = {source: {path: texts[path] for path in texts if path not in paths} for source, texts in kept.items()}
-    if new != old:
+    if (new := _without(old, paths)) != old:
         memory.write(new)
 
 

@@ -1,18 +1,21 @@
 """Checks the files without running them, and lists them, for the commands that report on them."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from forge.base.bundled import DATA
 from forge.base.errors import ConfigError, Diagnostic, Origin, closest, errors_in, warning
 from forge.base.fs import Disk
 from forge.base.tool_names import MCP_PREFIX, grants
 from forge.config.auto_activate import candidate_in, candidates_around, profile_preset
 from forge.config.document import Document
-from forge.config.library import KINDS, PRESETS, Kind, Library, lineage
+from forge.config.library import KINDS, Kind, Library, lineage
 from forge.config.models import Policy, Preset, Profile
 from forge.config.node import origin_of
 from forge.config.presets import LoadedPreset, load_preset
 from forge.config.remembered import notice
+from forge.loading.references import shared_id, unclear_references
 from forge.loading.setup import prompt_findings
 from forge.policy.rulebook import Rulebook
 from forge.policy.toolset import CONTROL_TOOL, stock_tools
@@ -55,6 +58,10 @@ def misspelt_tools(file: Preset | Policy) -> Iterator[Diagnostic]:
             yield warning(origin_of(name), f"'{name}' is not one of Pi's tools. Did you mean '{meant}'?")
 
 
+def _is_about_a_built_in(found: Diagnostic) -> bool:
+    return found.level == "warning" and found.origin is not None and Path(found.origin.path).is_relative_to(DATA)
+
+
 def review(library: Library, document: Document, extensions: Extensions) -> list[Diagnostic]:
     from forge.policy.lint import lint_rules
 
@@ -64,15 +71,19 @@ def review(library: Library, document: Document, extensions: Extensions) -> list
             preset = load_preset(library, document)
             found = [*preset.warnings, *prompt_findings(preset, extensions, library.layout)]
             found += lint_rules(Rulebook.of(preset, [], library.layout, Disk()))
-            found += [*_tool_findings(preset), *misspelt_tools(preset.model)]
+            found += [*_tool_findings(preset), *misspelt_tools(preset.model), *shared_id(library, document)]
         elif isinstance(document.model, Policy):
             found += errors_in(each for link in lineage(library, document) for each in link.diagnostics)
             found += lint_rules(Rulebook.of(None, [document], library.layout, Disk()))
             found += misspelt_tools(document.model)
         elif isinstance(document.model, Profile) and (named := profile_preset(library, document)):
             found += errors_in(review(library, named, extensions))
+        found += unclear_references(library, document)
     except ConfigError as problem:
         found += problem.diagnostics
+    if document.scope != "builtin":
+        # A child may well leave a built-in parent's rules with nothing to do, and nobody can edit those.
+        found = [each for each in found if not _is_about_a_built_in(each)]
     return list(dict.fromkeys(found))
 
 
@@ -104,11 +115,6 @@ def _review_all(library: Library, extensions: Extensions) -> list[Diagnostic]:
         ]
     except ConfigError as problem:
         found += problem.diagnostics
-    outer = {document.id for document in library.all(PRESETS, ("global", "builtin"))}
-    for document in library.all(PRESETS, ("project",)):
-        if document.id in outer:
-            message = f"another scope has a '{document.id}' too, so select this one as {document.key}."
-            found.append(warning(Origin(document.path, 1), message))
     for home in filter(None, (library.layout.project, library.layout.user)):
         for path in sorted(home.glob("extensions/*")):
             message = "this file is not loaded. Write its slots and macros as a Python plugin."

@@ -13,6 +13,7 @@ from forge.config.auto_activate import automatic_files, candidate_in, candidates
 from forge.config.document import Document
 from forge.config.layout import Layout
 from forge.config.library import PRESETS, PROFILES, Library
+from forge.config.models import Profile
 from forge.config.node import origin_of
 from forge.config.presets import LoadedPreset, load_preset
 from forge.policy.rulebook import Rulebook
@@ -79,6 +80,18 @@ def require_policies(library: Library) -> list[Document]:
     if problems := errors_in(found for document in policies for found in document.diagnostics):
         raise PolicyError(*problems)
     return policies
+
+
+def model_of(profile: Profile) -> str:
+    return f"{profile.model.provider}/{profile.model.id}"
+
+
+def model_refusal(profile: Profile, *, has_model: bool) -> Diagnostic:
+    """Why Pi cannot apply a profile: it lacks the model, or else the model lacks the thinking level."""
+    if has_model:
+        message = f"{model_of(profile)} does not offer the thinking level {profile.thinking_level}."
+        return error(profile.at("thinking_level"), message)
+    return error(profile.at("model"), f"Pi does not know {model_of(profile)} or has no credentials for it.")
 
 
 def prompt_findings(preset: LoadedPreset, extensions: Extensions, layout: Layout) -> Iterator[Diagnostic]:

@@ -10,7 +10,7 @@ from forge.config.library import PROFILES
 from forge.config.models import ID_PATTERN
 from forge.hookspecs import Command, hookimpl
 from forge.loading import review
-from forge.loading.setup import NONE, Choice
+from forge.loading.setup import NONE, Choice, model_of
 from forge.plugins.preset_commands import switch
 from forge.session import profiles, selection
 from forge.session.effects import Flow
@@ -56,7 +56,7 @@ def _forget(session: Session) -> str:
 def _preview(session: Session, selector: str) -> str:
     document = session.read_files().select(PROFILES, selector)
     profile = document.valid()
-    wanted = (profiles.model_of(profile), profile.thinking_level, profile.prompt_stack or NONE)
+    wanted = (model_of(profile), profile.thinking_level, profile.prompt_stack or NONE)
     return "\n".join(
         f"{name}: {now} -> {new}" for (name, now), new in zip(_current(session).items(), wanted, strict=True)
     )

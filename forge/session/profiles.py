@@ -1,16 +1,12 @@
 """Applying a profile's model and thinking level, all or nothing."""
 
-from forge.base.errors import ConfigError, error
+from forge.base.errors import ConfigError
 from forge.config.document import Document
 from forge.config.models import Profile
-from forge.loading.setup import Setup
+from forge.loading.setup import Setup, model_of, model_refusal
 from forge.session import effects, entries
 from forge.session.effects import Flow
 from forge.session.state import Session
-
-
-def model_of(profile: Profile) -> str:
-    return f"{profile.model.provider}/{profile.model.id}"
 
 
 def switch_model(session: Session, document: Document, setup: Setup) -> Flow[None]:
@@ -25,9 +21,7 @@ def switch_model(session: Session, document: Document, setup: Setup) -> Flow[Non
         return
     if reached:
         yield from effects.set_model(before)
-        message = f"{wanted.model} does not offer the thinking level {profile.thinking_level}."
-        raise ConfigError(error(profile.at("thinking_level"), message))
-    raise ConfigError(error(profile.at("model"), f"Pi does not know {wanted.model} or has no credentials for it."))
+    raise ConfigError(model_refusal(profile, has_model=bool(reached)))
 
 
 def forget(session: Session) -> None:

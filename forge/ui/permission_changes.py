@@ -1,10 +1,14 @@
-"""Shows what the unsaved text permits that the saved file does not, and the reverse."""
+"""Gets and shows the review of a change: what it breaks, what else it changes, and what it permits."""
 
 from collections.abc import Mapping
 
 from forge.analysis.diff.findings import Difference, Finding
+from forge.analysis.editor.review import ChangeReview, review_change
+from forge.analysis.editor.workspace import Workspace
+from forge.config.library import PROFILES, Files
 from forge.ui import widgets
 from forge.ui.state.store import Store
+from forge.ui.state.workers import QUICK, in_worker
 from forge.ui.widgets import box, text
 
 _MAX_SHOWN = 40
@@ -34,3 +38,21 @@ def show_consequences(store: Store, found: Mapping[str, Difference]) -> None:
                         widgets.hint(f"And {len(findings) - _MAX_SHOWN:,} more. `forge diff` lists them all.")
     if found and not any(each.wider or each.narrower for each in found.values()):
         widgets.hint("No change in what is permitted.")
+
+
+async def review_of(store: Store, files: Files) -> ChangeReview:
+    """Review a whole change: the new content of each file, or None for one that is deleted."""
+    if any(path.parent.name in PROFILES.folders and content is not None for path, content in files.items()):
+        await store.pi.learn()
+    models = store.pi.thinking_levels
+    return await in_worker(QUICK, lambda: review_change(Workspace(store.layout, files, models)))
+
+
+def show_review(store: Store, review: ChangeReview) -> None:
+    for objection in review.objections[:_MAX_SHOWN]:
+        widgets.failure(store.brief(objection))
+    if len(review.objections) > _MAX_SHOWN:
+        widgets.hint(f"And {len(review.objections) - _MAX_SHOWN:,} more.")
+    for note in review.notes:
+        text(store.brief(note), "notice wary")
+    show_consequences(store, review.differences)

@@ -1,41 +1,13 @@
 """Saving and discarding edits: the review before a save, and the dialog for a file that has changed on disk."""
 
-from contextlib import suppress
-from functools import partial
-
-from forge.analysis.diff.findings import Difference
-from forge.analysis.diff.versions import unsaved
-from forge.analysis.editor.trial import run_tests
-from forge.analysis.editor.workspace import Workspace
-from forge.base.errors import ForgeError, errors_in
-from forge.config.library import POLICIES, PRESETS
+from forge.base.errors import ForgeError
+from forge.config.library import POLICIES
 from forge.editing.draft import as_text
 from forge.editing.storage import Conflict
 from forge.ui import widgets
-from forge.ui.permission_changes import show_consequences
+from forge.ui.permission_changes import review_of, show_review
 from forge.ui.state.open_file import OpenFile
-from forge.ui.state.workers import QUICK, in_worker
 from forge.ui.widgets import box, dialog, heading, tell, text
-
-
-def _objections(file: OpenFile, workspace: Workspace) -> list[str]:
-    """Return the reasons not to save: the file's first error, or else the tests that fail."""
-    if errors := errors_in(workspace.diagnostics(file.kind, file.path)):
-        return [f"It has errors, so Pi will stop wherever this file applies. The first: {errors[0].message}"]
-    with suppress(ForgeError):
-        results = run_tests(workspace, str(file.path)).results if file.kind is PRESETS else []
-        failed = (each for each in results if not each.passed)
-        return [
-            f"A test fails: {each.name} expects {each.case.expect} and gets {each.ruling.verdict}." for each in failed
-        ]
-    return []
-
-
-def _consequences(file: OpenFile, workspace: Workspace) -> dict[str, Difference] | None:
-    """Return how the edit changes permissions, or None if the two versions cannot be compared."""
-    with suppress(ForgeError):
-        return unsaved(workspace, file.kind, file.path)
-    return None
 
 
 async def _take_effect(file: OpenFile, said: str) -> None:
@@ -94,9 +66,7 @@ async def save(file: OpenFile) -> None:
         _conflict(file)
         return
     reviewed = draft.text
-    objections = await in_worker(QUICK, partial(_objections, file, file.workspace))
-
-    consequences = await in_worker(QUICK, partial(_consequences, file, file.workspace))
+    review = await review_of(file.store, draft.assumed)
 
     async def write() -> None:
         if draft.text != reviewed:
@@ -111,12 +81,8 @@ async def save(file: OpenFile) -> None:
 
     with dialog(f"Save {file.path.name}?", wide=True) as shown:
         widgets.difference(draft.saved, reviewed)
-        if consequences is None:
-            widgets.hint("What this changes in permissions is not known, as one of the two versions has errors.")
-        show_consequences(file.store, consequences or {})
-        for objection in objections:
-            widgets.failure(objection)
-        shown.choices({"Save anyway" if objections else "Save": write}, autofocus=not objections)
+        show_review(file.store, review)
+        shown.choices({"Save anyway" if review.objections else "Save": write}, autofocus=not review.objections)
 
 
 def discard(file: OpenFile) -> None:

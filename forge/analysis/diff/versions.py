@@ -1,18 +1,15 @@
-"""Choosing the two versions to compare: a git revision against the disk, or the disk against unsaved text."""
+"""Choosing the two versions to compare: a git revision against the disk."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from forge.analysis.diff.compare import compare
 from forge.analysis.diff.findings import Difference
 from forge.analysis.diff.revision import AtRevision, commit_of, projects
-from forge.analysis.editor.workspace import Workspace
 from forge.analysis.offline import OfflineGate, Project
-from forge.base.errors import ConfigError, ForgeError
+from forge.base.errors import ForgeError
 from forge.config.layout import Layout, find_layout, has_forge_folder
-from forge.config.library import POLICIES, PRESETS, Kind, Library, is_path
-from forge.config.presets import load_preset
+from forge.config.library import PRESETS, Library, is_path
 from forge.loading.setup import NONE, chosen
 
 _BASE = "At the base: "
@@ -85,28 +82,3 @@ class Base:
             for key, each in Base(self._commit, folder)._compare_project().items():
                 found[key, str(folder.relative_to(root))] = each.without(own[NONE])
         return found
-
-
-def _users(workspace: Workspace, path: Path) -> list[str]:
-    """Returns the paths of the presets that are built from the file."""
-    found = []
-    for document in workspace.library.all(PRESETS):
-        with suppress(ConfigError):
-            if str(path) in (each.path for each in load_preset(workspace.library, document).documents):
-                found.append(document.path)
-    return found
-
-
-def unsaved(workspace: Workspace, kind: Kind, path: Path) -> dict[str, Difference]:
-    """Returns what saving a file would change, by preset.
-
-    A preset is compared under itself, a capability under each preset that binds it, and a policy under no preset.
-    """
-    saved = Workspace(workspace.layout, {})
-    if kind is PRESETS:
-        selectors = [str(path)]
-    elif kind is POLICIES:
-        selectors = [NONE]
-    else:
-        selectors = _users(workspace, path)
-    return {each: compare(saved.open(each), workspace.open(each), same_file=True) for each in selectors}

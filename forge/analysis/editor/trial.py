@@ -1,19 +1,21 @@
-"""Judging a call that a person describes, as a test of it would be judged, and running a preset's tests."""
+"""Judging a call that a person describes, as a test of it would be judged, and running a file's tests."""
 
 import json
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from forge.analysis.cases import decide, name_of, read_case
+from forge.analysis.cases import decide, extended_policies, name_of, read_case
 from forge.analysis.editor.workspace import Workspace
-from forge.analysis.offline import restricted_by, started_plainly
+from forge.analysis.offline import OfflineGate, restricted_by, started_plainly
 from forge.analysis.preview import preset_of
 from forge.analysis.tools import Inventory
 from forge.base.errors import ConfigError, ForgeError, Origin
-from forge.config.models import Case
+from forge.config.models import Case, Rule
 from forge.editing.splice import Source
+from forge.loading.setup import NONE
 from forge.policy.decision import Decision
 from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS, stock_tools
 
@@ -134,10 +136,9 @@ class SuiteReport(NamedTuple):
     """The file's own rules that decide no test, nor any part of one."""
 
 
-def run_tests(workspace: Workspace, selector: str) -> SuiteReport:
-    gate = workspace.open(selector)
-    preset, results, cited = preset_of(gate), [], set()
-    for case in preset.model.tests:
+def _run_suite(gate: OfflineGate, cases: Sequence[Case], rules: Sequence[Rule]) -> SuiteReport:
+    results, cited = [], set()
+    for case in cases:
         try:
             decision = decide(gate, case).decision
         except ForgeError as problem:
@@ -148,5 +149,17 @@ def run_tests(workspace: Workspace, selector: str) -> SuiteReport:
         cited.update(cause.origin for cause in decision.causes)
         ruling = Ruling(case.tool, decision.verdict, decision.reason, decision.origin)
         results.append(CaseResult(case, name_of(case), ruling))
-    own = (rule.origin for rule in preset.source.model.rules)
-    return SuiteReport(results, [origin for origin in own if origin not in cited])
+    return SuiteReport(results, [rule.origin for rule in rules if rule.origin and rule.origin not in cited])
+
+
+def run_tests(workspace: Workspace, selector: str) -> SuiteReport:
+    gate = workspace.open(selector)
+    preset = preset_of(gate)
+    return _run_suite(gate, preset.model.tests, preset.source.model.rules)
+
+
+def run_policy_tests(workspace: Workspace, path: str) -> SuiteReport:
+    """Runs a policy's tests as `forge test` does: under no preset, and alone if it applies only as a parent."""
+    gate, policy = workspace.open(NONE), workspace.library.policy_at(Path(path)).valid()
+    gate = next((alone for each, alone in extended_policies(gate) if each.path == path), gate)
+    return _run_suite(gate, policy.tests, policy.rules)

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from functools import lru_cache
 from typing import Any, Protocol
 
+from forge.analysis.editor.workspace import Models
 from forge.analysis.tools import Inventory
 from forge.base.errors import ForgeError
 from forge.hosts.pi.preview import Seen, ask, users_launch
@@ -49,6 +50,11 @@ class PiView:
     @property
     def has_session(self) -> bool:
         return self._link is not None
+
+    @property
+    def thinking_levels(self) -> Models | None:
+        """What a workspace needs to know of Pi's models. It is None until Pi has been asked."""
+        return {f"{each.provider}/{each.id}": each.thinking_levels for each in self.models} if self.is_known else None
 
     async def _ask(self, question: str, **fields: object) -> Any:
         assert self._link
