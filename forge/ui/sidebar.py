@@ -51,8 +51,8 @@ class Sidebar:
         return [(name, tone) for holds, name, tone in marks if holds]
 
     def redraw(self) -> None:
-        wanted = (self._search.value or "").casefold()
-        found = [entry for entry in self._store.entries if wanted in entry.name.casefold()]
+        wanted = (self._search.value or "").casefold().split()
+        found = [entry for entry in self._store.entries if all(word in entry.name.casefold() for word in wanted)]
         # Rows are kept when only their marks change, because a click on a row that has just been replaced is lost.
         if (state := ([(entry.path, entry.name) for entry in found], self._store.problem)) != self._drawn:
             self._drawn = state

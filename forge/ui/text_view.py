@@ -19,6 +19,7 @@ class TextView(ui.element, component="static/text_view.js"):
         self._file, draft = file, file.draft
         self._pieces: list[str] = []
         self._shown = (draft.text, draft.reading)
+        self._saved = draft.saved
         self.props.update(text=draft.text, reading=draft.reading, name=f"{file.store.id} {printable(str(file.path))}")
         self.props.update(
             locked=bool(draft.obstacle), language="JSON" if file.path.suffix.lower() == ".json" else "YAML"
@@ -41,10 +42,15 @@ class TextView(ui.element, component="static/text_view.js"):
             self._file.store.announce(draft)
 
     def _follow(self) -> None:
-        """Send the draft's text to the browser, unless the browser has it already."""
-        if self._shown != (current := (self._file.draft.text, self._file.draft.reading)):
+        """Send the draft's text to the browser, unless the browser has it already.
+
+        Ctrl+Z takes back a form's edit or a discard. It stops at a change from disk, which is somebody else's work.
+        """
+        draft = self._file.draft
+        is_from_disk, self._saved = draft.saved != self._saved, draft.saved
+        if self._shown != (current := (draft.text, draft.reading)):
             self._shown = current
-            self.run_method("replace", *current)
+            self.run_method("replace", *current, is_from_disk)
 
     def _mark(self) -> None:
         file = self._file

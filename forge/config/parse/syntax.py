@@ -13,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.parser import Parser
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
 
 from forge.base.errors import ConfigError, Origin, error
 
@@ -23,6 +24,7 @@ MAX_EXPANDED_CHARACTERS = 4 * 2**20
 Location = tuple[str | int, ...]
 
 _MERGE = "tag:yaml.org,2002:merge"
+_AFTER_A_VALUE = re.compile(r"[ \t\r]*(?:[,\]}#]|$)", re.MULTILINE)
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
 _TOO_MANY = f"the file holds more than {MAX_VALUES:,} values, aliases expanded"
 
@@ -46,6 +48,19 @@ class Parsed(NamedTuple):
 
 def _refuse(node: Any, problem: str) -> MarkedYAMLError:
     return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+class _Scanner(Scanner):
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self.long_quotes: list[Any] = []
+        """The quoted values so far that span several lines."""
+
+    def scan_flow_scalar(self, style: Any) -> Any:
+        token = super().scan_flow_scalar(style)
+        if token.start_mark.line != token.end_mark.line:
+            self.long_quotes.append(token)
+        return token
 
 
 class _Parser(Parser):
@@ -135,7 +150,21 @@ def _line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 
 
-def _describe(problem: MarkedYAMLError) -> tuple[int, str]:
+def _unclosed_quote(problem: MarkedYAMLError, text: str, long_quotes: list[Any]) -> int | None:
+    """Return the line of the unclosed quote that caused the problem, if one did.
+
+    Such a value runs on to the end of the file, or to the next quote, after which the rest of that line makes no sense.
+    """
+    lines = {mark.line for mark in (problem.problem_mark, problem.context_mark) if mark}
+    for token in long_quotes:
+        if token.end_mark.line in lines and not _AFTER_A_VALUE.match(text, token.end_mark.index):
+            return int(token.start_mark.line) + 1
+    return problem.context_mark.line + 1 if problem.context == "while scanning a quoted scalar" else None
+
+
+def _describe(problem: MarkedYAMLError, text: str, long_quotes: list[Any]) -> tuple[int, str]:
+    if line := _unclosed_quote(problem, text, long_quotes):
+        return line, "a quote that opens on this line is not closed. Add the closing quote"
     mark = problem.problem_mark or problem.context_mark
     message = str(problem.problem or problem.context)
     if problem.context and problem.context_mark:
@@ -165,6 +194,7 @@ def parse_shared(path: str, text: str) -> Parsed:
     """As `parse`, but cached and not copied. Callers share the result, so none may change it."""
     is_json = names_json(path)
     yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _Scanner
     yaml.Parser = _Parser
     yaml.Composer = _BoundedComposer
     yaml.Constructor = _JsonConstructor
@@ -178,7 +208,7 @@ def parse_shared(path: str, text: str) -> Parsed:
     except json.JSONDecodeError as problem:
         line, message = problem.lineno, f"not valid JSON: {problem.msg}"
     except MarkedYAMLError as problem:
-        line, message = _describe(problem)
+        line, message = _describe(problem, text, yaml.scanner.long_quotes)
         if (position := text.find("\u00a0")) >= 0:
             message += f". Line {_line_at(text, position)} has a no-break space, which is no space to YAML"
     except ReaderError as problem:

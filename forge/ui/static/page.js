@@ -1,10 +1,12 @@
-// The parts of the editor that must run in the browser: keyboard shortcuts, the theme, the address, the notice of a
-// lost connection, and the warning before a tab with unsaved text closes.
+// The parts of the editor that must run in the browser: the keyboard and its focus, the theme, the address, the notice
+// of a lost connection, and the warning before a tab with unsaved text closes.
 window.forge = {
   unsent: false,
+  // Where the focus was last put because its control had gone. A control that is drawn later may still claim it.
+  refuge: null,
   focus(id, ifLost) {
     setTimeout(() => {
-      if (ifLost && document.activeElement !== document.body) return;
+      if (ifLost && ![document.body, forge.refuge].includes(document.activeElement)) return;
       const element = getHtmlElement(id);
       (element?.querySelector("input, textarea") ?? element)?.focus();
     }, 50);
@@ -44,6 +46,42 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   if (window.socket?.connected && !event.repeat && !document.querySelector(".q-dialog")) emitEvent("forge-key", key);
 });
+
+addEventListener("keydown", (event) => {
+  const items = [...document.querySelectorAll(".q-menu [role=menuitem]")];
+  const at = items.findIndex((item) => item.contains(document.activeElement));
+  const next = { ArrowDown: at + 1, ArrowUp: Math.max(at, 0) - 1, Home: 0, End: -1 }[event.key];
+  if (!items.length || next === undefined) return;
+  event.preventDefault();
+  items.at(next % items.length).focus();
+});
+
+// A browser drops the focus when its control is removed or disabled, or when the dialog that held it closes. It then
+// goes back to the last control that was used outside a dialog or menu, else to that control's pane, else to the
+// screen's heading. A click on plain text gives the focus up on purpose.
+const OVERLAYS = ".q-dialog, .q-menu";
+let lastUsed = null;
+for (const type of ["focusin", "mousedown"]) {
+  const note = ({ target }) => {
+    if (target.closest(OVERLAYS)) return;
+    const control = target.closest("button, input, textarea, [contenteditable], [tabindex]:not(.q-focus-helper)");
+    lastUsed = control && { control, pane: control.closest(".pane") };
+  };
+  addEventListener(type, note, true);
+}
+
+function recoverFocus() {
+  const active = document.activeElement;
+  const isLost = active === document.body || active.closest("button:disabled");
+  if (!lastUsed || !isLost || document.querySelector(OVERLAYS)) return;
+  const { control, pane } = lastUsed;
+  control.focus({ preventScroll: true });
+  if (document.activeElement === control && !control.disabled) return;
+  forge.refuge = pane?.isConnected ? pane : document.querySelector(".main h1");
+  forge.refuge?.setAttribute("tabindex", "-1");
+  forge.refuge?.focus({ preventScroll: true });
+}
+new MutationObserver(recoverFocus).observe(document, { subtree: true, childList: true, attributeFilter: ["disabled"] });
 
 addEventListener("load", () => {
   const dark = localStorage.getItem("forge-dark");

@@ -38,12 +38,13 @@ export default {
   },
   mounted() {
     Object.assign(this, { theme: new CM.Compartment(), serial: 0, basis: this.reading, pending: false });
+    this.setup = new CM.Compartment();
     const syntax = new CM.Compartment();
     this.view = new CM.EditorView({
       doc: this.text,
       parent: this.$el,
       extensions: [
-        CM.basicSetup,
+        this.setup.of(CM.basicSetup),
         CM.EditorView.lineWrapping,
         CM.EditorState.readOnly.of(this.locked),
         CM.EditorView.contentAttributes.of({ "aria-label": "The file's text" }),
@@ -93,7 +94,7 @@ export default {
       this.basis = reading;
       sessionStorage.removeItem(this.name);
     },
-    replace(text, reading) {
+    replace(text, reading, isFromDisk = false) {
       if (this.pending) return;
       this.basis = reading;
       // Only the part that differs is replaced, so that the cursor stays where it is.
@@ -104,6 +105,11 @@ export default {
       while (from + tail < shorter && old.at(-1 - tail) === text.at(-1 - tail)) tail++;
       const changes = { from, to: old.length - tail, insert: text.slice(from, text.length - tail) };
       this.view.dispatch({ changes, annotations: fromForge.of(true) });
+      if (isFromDisk && text !== old) this.forgetHistory();
+    },
+    // CodeMirror has no command for this, but drops the state of an extension that is taken out.
+    forgetHistory() {
+      for (const setup of [[], CM.basicSetup]) this.view.dispatch({ effects: this.setup.reconfigure(setup) });
     },
     lineAt(number) {
       const { doc } = this.view.state;
