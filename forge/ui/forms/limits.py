@@ -28,6 +28,27 @@ _SELECTORS = {
 }
 _CHECKPOINT_MODES = {"off": "None", "auto": "On, and ask where work is not covered", "required": "On, else no writing"}
 _MODES = {"off": "No sandbox", "auto": "Sandbox where one can start, else ask", "required": "Sandbox, else no commands"}
+_SANDBOX_LISTS = {
+    "network": "Hosts",
+    "outside": "Commands that run outside",
+    "local_ports": "Ports of this machine",
+    "publish": "Published ports",
+    "env": "Values to keep real",
+    "credentials": "Credentials",
+}
+# The models describe what a sandbox key grants in a preset. In a policy it grants nothing, and only limits the preset.
+_CEILINGS = {
+    "mode": "The stricter of this and the preset's holds. Where no sandbox can start, required denies bash.",
+    "network": "The only hosts that a preset or a person may open to commands.",
+    "outside": "The only commands that a preset may have run unconfined.",
+    "local_ports": "The only loopback ports that a preset or a person may open to commands.",
+    "publish": "The only ports that a preset or a person may publish.",
+    "env": "The only names whose values a preset may keep real.",
+    "credentials": "The only secrets that a preset may hand out, each with the hosts that may get it.",
+    "sign": "False forbids signing under every preset. True has no effect in a policy.",
+    "processes": "The lower of this and the preset's limit holds.",
+    "memory": "The lower of this and the preset's limit holds. Write it as in 2GB.",
+}
 _FREED = (
     "With no allow rule left, commands that no rule names now run without a question. "
     "To go on asking, choose ask for them below."
@@ -95,7 +116,8 @@ def rules_section(form: Form) -> None:
             failed=lambda _: None,
             pause=0.5,
         )
-        Field(form, Preset, "other_commands", label="Commands that no rule names")
+        about = "Default: allow in a sandbox. Without one, ask if a rule allows a command, else allow."
+        Field(form, Preset, "other_commands", label="Commands that no rule names", about=about)
     more(form, Policy if form.file.kind is POLICIES else Preset, (), ("wrappers", "tool_arguments"))
 
 
@@ -129,19 +151,22 @@ def checkpoints_section(form: Form) -> None:
 
 
 def sandbox_section(form: Form) -> None:
-    if form.file.kind is POLICIES:
+    at, is_policy = ("sandbox",), form.file.kind is POLICIES
+    if is_policy:
         widgets.hint("A mode holds under every preset. A list that is set is a ceiling on the preset's, even if empty.")
-        Field(form, Sandbox, "mode", ("sandbox",), unset="(left to the preset)")
+        Field(form, Sandbox, "mode", at, about=_CEILINGS["mode"], unset="(left to the preset)")
     else:
         widgets.hint("In a sandbox the kernel holds commands to the path rules, so far fewer of them need a question.")
         if not _mode(form, "sandbox", _MODES, "Mode"):
             return
-    labels = {"network": "Hosts", "outside": "Commands that run outside", "local_ports": "Ports of this machine"}
-    many(form, Sandbox, ("sandbox",), labels | {"publish": "Published ports", "env": "Values to keep real"})
-    Field(form, Sandbox, "credentials", ("sandbox",), "Credentials")
-    Field(form, Sandbox, "sign", ("sandbox",), "Sign commits and tags", choices=(True, False), unset="(ask)")
+    hints = _CEILINGS if is_policy else {}
+    for name, label in _SANDBOX_LISTS.items():
+        Field(form, Sandbox, name, at, label, hints.get(name))
+    choices, unset = ((False,), "(left to the preset)") if is_policy else ((True, False), "(ask)")
+    Field(form, Sandbox, "sign", at, "Sign commits and tags", hints.get("sign"), choices=choices, unset=unset)
     with box("pair"):
-        many(form, SandboxLimits, ("sandbox", "limits"), {"processes": "Most processes", "memory": "Most memory"})
+        for name, label in {"processes": "Most processes", "memory": "Most memory"}.items():
+            Field(form, SandboxLimits, name, (*at, "limits"), label, hints.get(name))
 
 
 def _test_title(case: Mapping[str, Any]) -> tuple[str, str]:

@@ -49,7 +49,7 @@ def _item(form: Form, at: Location) -> None:
             Field(form, SlotOptions, name, (*at, "options"), about=hint.capitalize())
     elif slot is not None:
         Field(form, Item, "options", at)
-    more(form, Item, at, ("name", "tags"))
+    more(form, Item, at, ("name", "tags", "source"))
 
 
 _ITEMS = Listing(
@@ -121,7 +121,7 @@ def _regex(form: Form, at: Location) -> None:
     with box("pair"):
         many(form, RegexRule, at, dict.fromkeys(("id", "stage", "frequency", "effect"), ""))
     narrowing = ("targets", "roles", "min_depth", "max_depth", "max_messages", "max_chars", "trim_strings", "name")
-    more(form, RegexRule, at, narrowing)
+    more(form, RegexRule, at, (*narrowing, "source"))
 
 
 _REGEX = Listing(

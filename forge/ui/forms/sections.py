@@ -20,8 +20,10 @@ from forge.config.models import (
     Policy,
     Preset,
     Profile,
+    Resource,
     ToolChanges,
 )
+from forge.config.node import file_key
 from forge.config.parse.syntax import Location
 from forge.hosts.rpc.client import Model
 from forge.ui import widgets
@@ -30,6 +32,7 @@ from forge.ui.forms.fields import Field, many, more
 from forge.ui.forms.form import Form, Memory
 from forge.ui.forms.limits import checkpoints_section, rules_section, sandbox_section, tests_section
 from forge.ui.forms.prompt import prompt_section, regex_section
+from forge.ui.forms.skills import skills_section
 from forge.ui.forms.tools import Column, Picker, by_hand, policy_tools_section, tools_section
 from forge.ui.panes.overview import show_overview
 from forge.ui.state.open_file import OpenFile
@@ -80,6 +83,13 @@ def _compaction(form: Form) -> None:
     many(form, CompactionSettings, ("compaction",), labels | {"method_order": "Methods"})
 
 
+def _identity(form: Form, model: type[Resource], other: str) -> None:
+    """Draw the file's id and one `other` key in a folded section."""
+    with ui.expansion("More", value=form.get((file_key(other),)) is not None).props("dense").classes("fold"):
+        Field(form, model, other)
+        Field(form, model, "id", about="Default: the file's stem. Only Rename also changes the files that name it.")
+
+
 def _settings(form: Form) -> None:
     Field(form, Preset, "auto_activate", label="Apply by itself")
     Field(
@@ -93,6 +103,7 @@ def _settings(form: Form) -> None:
     Field(form, Preset, "name")
     Field(form, Preset, "hosts", label="Versions of Pi", about="Refuse any other, as in >=1.0,<1.11.")
     Field(form, Codemode, "models", ("codemode",), "Codemode scripts may call models", "")
+    _identity(form, Preset, "import_")
 
 
 def _policy_settings(form: Form) -> None:
@@ -103,7 +114,7 @@ def _capability(form: Form) -> None:
     many(form, Capability, (), {"description": "", "content": "Text for the model"})
     Picker(form, [Column("Turn on", ("tools", "add")), Column("Turn off", ("tools", "remove"))])
     by_hand(form, ToolChanges, ("tools",), ["add", "remove"])
-    more(form, Capability, (), ("name",))
+    _identity(form, Capability, "name")
 
 
 def _model(form: Form) -> None:
@@ -143,13 +154,14 @@ def _profile(form: Form) -> None:
         many(form, ModelName, ("model",), {"provider": "", "id": "Model"})
     Field(form, Profile, "prompt_stack", label="Preset", about="", choices=["none", *_reachable(form, PRESETS)])
     Field(form, Profile, "auto_activate", label="Apply by itself")
-    more(form, Profile, (), ("name",))
+    _identity(form, Profile, "name")
 
 
-_SECTIONS: dict[Kind, dict[str, Callable[[Form], None]]] = {
+SECTIONS: dict[Kind, dict[str, Callable[[Form], None]]] = {
     PRESETS: {
         "Prompt": prompt_section,
         "Tools": tools_section,
+        "Skills": skills_section,
         "Rules": rules_section,
         "Sandbox": sandbox_section,
         "Undo": checkpoints_section,
@@ -185,7 +197,7 @@ class _Shape(NamedTuple):
 
 
 def form_view(file: OpenFile) -> None:
-    sections, preferences, memory = _SECTIONS[file.kind], file.preferences, Memory()
+    sections, preferences, memory = SECTIONS[file.kind], file.preferences, Memory()
     drawn: list[_Shape] = []
 
     def question() -> Callable[[], _Shape]:

@@ -11,11 +11,11 @@ from forge.analysis.editor.workspace import Workspace
 from forge.analysis.tools import ToolStatus, entry_for, over_the_ceiling, tool_statuses, voids_the_ceiling
 from forge.base.errors import ForgeError, printable
 from forge.config.library import POLICIES, PRESETS
-from forge.config.models import PolicyTools, Skills, Tools
+from forge.config.models import PolicyTools, Tools
 from forge.config.parse.syntax import Location
 from forge.editing.splice import Source
 from forge.ui import widgets
-from forge.ui.forms.fields import Field, more
+from forge.ui.forms.fields import Field
 from forge.ui.forms.form import Form
 from forge.ui.session_view import STATE_TONES
 from forge.ui.widgets import box, text
@@ -210,7 +210,6 @@ def tools_section(form: Form) -> None:
     form.note(("tools",))
     picker = Picker(form, [*used, _DENY])
     by_hand(form, Tools, ("tools",), [str(column.at[-1]) for column in (*used, _DENY)])
-    more(form, Skills, ("skills",), ("allow", "deny"), "Skills")
 
 
 def by_hand(form: Form, model: Any, at: Location, names: list[str]) -> None:

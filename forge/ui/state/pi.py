@@ -12,6 +12,7 @@ from forge.base.errors import ForgeError
 from forge.hosts.pi.preview import Seen, ask, users_launch
 from forge.hosts.rpc.client import Model, model_of
 from forge.hosts.rpc.launch import Launch
+from forge.hosts.rpc.skill_listing import FoundSkill, find_skills
 from forge.ui.state.workers import PI, in_worker
 
 _ANSWER_SECONDS = 30
@@ -44,6 +45,7 @@ class PiView:
         self.is_known = False
         self.obstacle = ""
         """Why Pi could not be asked for its tools and models."""
+        self._skills: list[FoundSkill] | ForgeError | None = None
         self._learning = asyncio.Lock()
         self._remembered = lru_cache(maxsize=16)(self._first_request)
 
@@ -96,6 +98,16 @@ class PiView:
                 self.obstacle = str(problem)
             else:
                 self.inventory, self.models, self.is_known, self.obstacle = seen.inventory, seen.models, True, ""
+
+    async def skills(self, *, again: bool = False) -> list[FoundSkill] | ForgeError:
+        """Return the skills that Pi finds, or why it cannot say. It is asked once, unless `again` is set."""
+        async with self._learning:
+            if self._skills is None or again:
+                try:
+                    self._skills = (await in_worker(PI, lambda: find_skills(self._launch()))).skills
+                except ForgeError as problem:
+                    self._skills = problem
+            return self._skills
 
     def _launch(self) -> Launch:
         if not self.has_session:
