@@ -58,6 +58,7 @@ def _conflict(file: OpenFile) -> None:
 async def save(file: OpenFile) -> None:
     file.require_writable()
     await file.settled()
+    file.require_applied()
     draft = file.draft
     if not draft.is_dirty:
         tell("There is nothing to save.")

@@ -55,4 +55,4 @@ class TextView(ui.element, component="static/text_view.js"):
     def _mark(self) -> None:
         file = self._file
         found = [(each.origin.line, each.level, printable(each.message)) for each in file.diagnostics if each.origin]
-        self.run_method("mark", [*((line, "deciding", "") for lines in file.deciding for line in lines), *found])
+        self.run_method("mark", [*((line, "deciding", "") for lines in file.deciding_lines for line in lines), *found])

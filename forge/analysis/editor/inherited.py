@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from forge.analysis.editor.workspace import Workspace
-from forge.base.errors import ConfigError
+from forge.base.errors import ConfigError, Origin
 from forge.config.inheritance import NOT_INHERITED
 from forge.config.library import PRESETS
 from forge.config.node import Node, file_key
@@ -18,6 +18,8 @@ class Inherited(NamedTuple):
     value: Any
     """The value as plain data. For a list of rules, items or the like, it is a list of `Inherited`."""
     source: str
+    origin: Origin | None = None
+    """Where an entry of such a list begins."""
 
 
 def as_data(value: Any) -> Any:
@@ -36,7 +38,8 @@ def _gather(node: Node, location: Location, keys: dict[str, str], found: dict[Lo
     for name in (field.name for field in fields(node) if location or field.name not in NOT_INHERITED):
         value, at, origin = getattr(node, name), (*location, file_key(name)), node.written.get(name)
         if isinstance(value, tuple) and value and isinstance(value[0], Node):
-            found[at] = Inherited([Inherited(as_data(each), keys[each.origin.path]) for each in value], "")
+            entries = [Inherited(as_data(each), keys[each.origin.path], each.origin) for each in value]
+            found[at] = Inherited(entries, "")
         elif origin:
             found[at] = Inherited(as_data(value), keys[origin.path])
         if isinstance(value, Node):

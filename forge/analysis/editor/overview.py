@@ -95,7 +95,7 @@ def binding(workspace: Workspace, path: Path, index: int) -> tuple[Overview, Ove
 def rewritten(workspace: Workspace, path: Path, index: int, sample: str) -> str:
     """Returns the sample as one of the preset's regex rules would change it."""
     rule = workspace.document(PRESETS, path).valid().regex.rules[index]
-    return Rewriter().text([rule], sample)
+    return Rewriter().text([rule] if rule.enabled else [], sample)
 
 
 def vocabulary(workspace: Workspace) -> Vocabulary:

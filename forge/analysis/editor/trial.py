@@ -14,6 +14,7 @@ from forge.analysis.preview import preset_of
 from forge.analysis.tools import Inventory
 from forge.base.errors import ConfigError, ForgeError, Origin
 from forge.config.models import Case, Rule
+from forge.config.parse.syntax import Location
 from forge.editing.splice import Source
 from forge.loading.setup import NONE
 from forge.policy.decision import Decision
@@ -84,6 +85,19 @@ def case_for(
     elif tool in inventory.baseline and tool not in Case(tool=tool).baseline:
         case["baseline"] = [tool]
     return case if sandbox else case | {"sandbox": False}
+
+
+def retargeted(at: Location, inventory: Inventory, before: Source, after: Source) -> Source:
+    """Fits the test at `at` to its new tool. Of its input, only a command or a path that both tools take is kept."""
+    old, new = (str(source.get((*at, "tool"))) for source in (before, after))
+    if old == new:
+        return after
+    name = main_argument(new)
+    shared = after.get((*at, "input", name)) if name and name == main_argument(old) else None
+    fitted = case_for(new, {name: shared} if name and shared else {}, inventory)
+    for key in ("input", "registered", "baseline"):
+        after = after.put((*at, key), fitted[key]) if fitted.get(key) else after.remove((*at, key))
+    return after
 
 
 def kept_as_test(source: Source, case: Mapping[str, Any], expect: str) -> Source:

@@ -79,8 +79,9 @@ class Cards:
             .props("dense")
             .classes("fold")
         ):
-            for entry, _ in found:
-                with box("card inherited"), box("card-head"):
+            for entry, _, origin in found:
+                with box("card inherited") as card, box("card-head"):
+                    self._form.inherited_card(origin, card)
                     _summary(self._listing, entry)
                     if entry.get("id") and entry["id"] in replaced:
                         widgets.chip("replaced above")
@@ -174,6 +175,7 @@ class Cards:
 
     def _reopen(self, order: list[int]) -> None:
         """Keep the same cards open after a move or removal. `order` lists the remaining entries' old indexes."""
+        self._form.file.typed.reorder(self._at, order)
         opened = self._memory.opened
         own = {at for at in opened if at[:-1] == self._at}
         self._memory.opened = (opened - own) | {
@@ -193,7 +195,10 @@ class Cards:
 
     def _remove(self, index: int) -> Any:
         self._reopen([each for each in range(len(self._entries)) if each != index])
-        return self._form.reshape(lambda source: source.remove((*self._at, index)), (*self._at, max(index - 1, 0)))
+        # Even an empty `items` makes replace the default mode. A JSON preset keeps the key, which pi-forge requires.
+        is_needless = self._at == ("items",) and len(self._entries) == 1 and self._form.file.path.suffix != ".json"
+        at = self._at if is_needless else (*self._at, index)
+        return self._form.reshape(lambda source: source.remove(at), (*self._at, max(index - 1, 0)))
 
     def _add(self, entry: Mapping[str, Any]) -> Any:
         at, entry = (*self._at, len(self._entries)), dict(entry)

@@ -20,6 +20,8 @@ from forge.config.parse.syntax import Location
 from forge.editing.splice import Source
 from forge.ui import widgets
 from forge.ui.forms.form import Form
+from forge.ui.state.open_file import Change
+from forge.ui.state.typed import Unapplied
 from forge.ui.widgets import box, field
 
 _PROSE = ("description", "system", "content", "append_content", "merge_separator", "replace")
@@ -56,7 +58,8 @@ class Field:
     """The control for one key of the file, with its hint, its inherited value and its diagnostics.
 
     The type, default and description come from the model. If the file's value does not fit the usual control, it is
-    shown in a YAML box instead, so that a control never changes a value just by showing it.
+    shown in a YAML box instead, so that a control never changes a value just by showing it. An empty control's
+    placeholder says what the file then means.
     """
 
     def __init__(
@@ -71,10 +74,14 @@ class Field:
         choices: Sequence[str | bool] | None = None,
         reshapes: bool = False,
         unset: str = "",
+        tidy: Callable[[Source, Source], Source] | None = None,
     ) -> None:
-        """`at` locates the mapping that holds the key. Set `reshapes` if the value decides which fields are shown."""
+        """`at` locates the mapping that holds the key. Set `reshapes` if the value decides which fields are shown.
+
+        `tidy` gets the file before and after an edit, and removes what went only with the old value.
+        """
         self._form, self._name, self._choices, self._reshapes = form, name, choices, reshapes
-        self._unset = unset
+        self._unset, self._tidy = unset, tidy
         self._key = next(each for each in fields(model) if each.name == name)
         self._at = (*at, file_key(name))
         self._label = label or name.strip("_").replace("_", " ").capitalize()
@@ -89,11 +96,13 @@ class Field:
             if form.is_locked:
                 control.props("disable" if isinstance(control, ui.switch) else "readonly")
             form.focusable(control, self._at)
-            self._inheritance()
+            self._status(control)
             form.note(self._at)
 
     def _control(self) -> ui.element:
         kind, value = self._type, self._value
+        if self._at in self._form.file.unapplied:
+            return self._yaml()
         if kind is bool and isinstance(value, bool | None):
             # A switch has no third position for a key that means something else when it is left out.
             return self._switch() if self._choices is None else self._select()
@@ -118,12 +127,20 @@ class Field:
         return self._change(lambda source: source.put(self._at, value))
 
     def _remove(self, source: Source) -> Source:
-        # An empty `sandbox` or `checkpoints` mapping is kept, because it does not mean the same as a missing one.
-        return source.remove(self._at, prune=self._at[0] not in ("sandbox", "checkpoints"))
+        top = self._at[:1]
+        removed = source.remove(self._at, prune=True)
+        # In a preset, an empty `sandbox` or `checkpoints` mapping does not mean the same as a missing one.
+        must_stay = top in (("sandbox",), ("checkpoints",)) and self._form.file.kind is not POLICIES
+        if must_stay and removed.get(top) is None and source.get(top) is not None:
+            return source.put(top, {})
+        return removed
 
-    def _change(self, change: Callable[[Source], Source]) -> Any:
+    def _change(self, change: Change) -> Any:
+        def tidied(source: Source) -> Source:
+            return self._tidy(source, change(source)) if self._tidy else change(source)
+
         form = self._form
-        return form.reshape(change, self._at) if self._reshapes else form.write(change, self._at)
+        return form.reshape(tidied, self._at) if self._reshapes else form.write(tidied, self._at)
 
     def _on_change(self, control: Any, handle: Callable[[Any], Any]) -> ui.element:
         control.on_value_change(lambda event: widgets.guarded(partial(handle, event.value))())
@@ -131,20 +148,50 @@ class Field:
         return element
 
     @property
-    def _empty_counts(self) -> bool:
-        """Whether an empty value means something different from a missing key, and so must be written."""
-        replaces_inherited = self._parents and not self._adds_up
-        if self._is_required or replaces_inherited or self._name == "content":
-            return self._type is not int
-        is_override = "overrides" in self._at or (self._at[0] == "sandbox" and self._form.file.kind is POLICIES)
+    def _is_ceiling(self) -> bool:
+        return self._at[0] == "sandbox" and self._form.file.kind is POLICIES
+
+    @property
+    def _stays_when_emptied(self) -> bool:
+        """Whether emptying the control writes an empty value. Any other control's key is then removed.
+
+        A list stays where its removal would lift a limit, or would bring back the inherited entries just deleted.
+        """
         if self._is_list_of_words:
-            return (self._key.default != () or is_override) and not self._key.metadata.get("min_length")
-        return self._type is str and bool(self._key.default)
+            is_limit = self._is_ceiling or self._at in (("tools", "allow"), ("tools", "initial"))
+            return is_limit or bool(self._parents and not self._adds_up)
+        is_own_text = self._name == "content" and "overrides" not in self._at
+        return self._type is str and (self._is_required or is_own_text)
+
+    @property
+    def _offers_none(self) -> bool:
+        """Whether an empty value has a meaning of its own, which a button then writes."""
+        if "overrides" in self._at:
+            return self._name != "append_content"
+        if self._is_list_of_words:
+            return self._is_ceiling or bool(self._key.default)
+        return self._name in ("merge_separator", "heading")
+
+    @property
+    def _when_missing(self) -> str:
+        """What holds if the file lacks the key, where the model's description does not say so."""
+        if "overrides" in self._at:
+            return "As in the capability"
+        if self._is_ceiling:
+            return "Left to the preset"
+        value = self._parents.value if self._parents and not self._adds_up else self._key.default
+        if value in (MISSING, None):
+            return ""
+        shown = ", ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+        return one_line(shown if shown.strip() or not shown else json.dumps(shown))
 
     def _settle(self, value: Any) -> Any:
-        """Write a value, or remove the key if the value is empty and that means the same."""
-        is_empty = value in ("", [], {})
-        return self._change(self._remove) if is_empty and not self._empty_counts else self._put(value)
+        """Write what a control holds. None stands for an emptied control."""
+        if value is not None:
+            return self._put(value)
+        if self._stays_when_emptied:
+            return self._put([] if self._is_list_of_words else "")
+        return self._change(self._remove)
 
     def _switch(self) -> ui.element:
         def handle(on: bool) -> Any:
@@ -176,10 +223,12 @@ class Field:
         control = field(make(self._label, value=shown), f"{self._about} {about}".strip())
         if make is ui.textarea:
             control.props("autogrow")
-        if self._key.default not in (MISSING, None, "", ()):
-            default = self._key.default
-            control.props["placeholder"] = one_line(", ".join(default) if isinstance(default, tuple) else str(default))
-        return self._on_change(control, lambda text: self._settle(read(text or "")))
+
+        def handle(text: str | None) -> Any:
+            value = read(text or "")
+            return self._settle(None if value in ("", []) else value)
+
+        return self._on_change(control, handle)
 
     def _lines(self) -> ui.element:
         entry = get_args(self._type)[0]
@@ -193,16 +242,23 @@ class Field:
         return self._text(ui.textarea, shown, read, f"One a line{known}.").classes("mono")
 
     def _yaml(self) -> ui.element:
-        def handle(text: str) -> Any:
+        def handle(text: str | None) -> Any:
+            text = text or ""
             try:
-                value = Source("this field.yaml", text or "").data
+                value = Source("this field.yaml", text).data if text.strip() else None
             except ConfigError as problem:
-                complaint.set_text(terminal_safe(f"Not applied: {problem.diagnostics[0].message}"))
+                report(Unapplied(self._label, text, problem.diagnostics[0].message))
                 return None
-            complaint.set_text("")
+            report(None)
             return self._settle(value)
 
-        if self._value is None:
+        def report(unapplied: Unapplied | None) -> None:
+            complaint.set_text(terminal_safe(f"Not applied: {unapplied.problem}") if unapplied else "")
+            self._form.set_unapplied(self._at, unapplied)
+
+        if earlier := self._form.file.unapplied.get(self._at):
+            shown = earlier.text
+        elif self._value is None:
             shown = ""
         elif isinstance(self._value, dict):
             shown = _as_yaml(self._value)
@@ -212,33 +268,50 @@ class Field:
             field(ui.textarea(self._label, value=shown), f"{self._about} In YAML.").props("autogrow").classes("mono")
         )
         complaint = widgets.text("", "remark error")
+        report(earlier)
         return self._on_change(control, handle)
 
-    def _inheritance(self) -> None:
-        form = self._form
-        was_own: bool | None = None
+    def _status(self, control: ui.element) -> None:
+        """Keep the placeholder true, say what is inherited, and offer what typing cannot say."""
+        form, replaces = self._form, bool(self._parents and not self._adds_up)
+        drawn: object = None
 
         def draw() -> None:
-            nonlocal was_own
-            if was_own == (is_own := form.get(self._at) is not None):
+            nonlocal drawn
+            own = form.get(self._at)
+            is_own, is_none = own is not None, own in ("", [])
+            if drawn == (is_own, is_none):
                 return
-            was_own = is_own
+            drawn = (is_own, is_none)
+            if isinstance(control, ui.input):
+                control.props["placeholder"] = "None" if is_none and not self._is_required else self._when_missing
             with line.clear():
                 if self._parents and self._adds_up:
                     inherited = json.dumps(self._parents.value, ensure_ascii=False)
                     widgets.hint(f"Also inherited from {self._parents.source}: {one_line(inherited, 400)}")
                 elif self._parents:
                     widgets.chip(f"{'replaces' if is_own else 'inherited from'} {self._parents.source}", "inherited")
-                if is_own and can_reset:
-                    label = "Use the inherited value" if self._parents else "Unset"
-                    widgets.button(label, partial(form.reshape, self._remove, self._at), "quiet")
+                if not form.is_locked:
+                    buttons(is_own=is_own, is_none=is_none)
 
-        keeps_empty_list = self._empty_counts and self._is_list_of_words
-        can_reset = bool(keeps_empty_list or (self._parents and not self._adds_up)) and not form.is_locked
-        if self._parents or can_reset:
-            line = box("line")
-            form.file.changed.listen(line, draw)
-            draw()
+        def buttons(*, is_own: bool, is_none: bool) -> None:
+            stays = self._is_list_of_words and self._stays_when_emptied
+            if is_own and (replaces or stays or (is_none and self._offers_none)):
+                label = "Use the inherited value" if self._parents else "Unset"
+                widgets.button(label, partial(self._press, self._remove), "quiet")
+            elif not is_own and self._offers_none:
+                none: Any = [] if self._is_list_of_words else ""
+                empty = partial(self._press, lambda source: source.put(self._at, none))
+                widgets.named(widgets.button("Set to none", empty, "quiet"), f"Set {self._label} to none")
+
+        line = box("line")
+        form.file.changed.listen(line, draw)
+        draw()
+
+    def _press(self, change: Change) -> Any:
+        """Make a button's edit, which takes the place of whatever the control holds."""
+        self._form.set_unapplied(self._at, None)
+        return self._form.reshape(change, self._at)
 
 
 def many(form: Form, model: type[Node], at: Location, labels: Mapping[str, str]) -> None:
@@ -249,6 +322,7 @@ def many(form: Form, model: type[Node], at: Location, labels: Mapping[str, str])
 
 def more(form: Form, model: type[Node], at: Location, names: Sequence[str], title: str = "More") -> None:
     """Draw rarely used keys in a folded section. It starts unfolded if the file sets one of them."""
-    is_used = any(form.get((*at, file_key(name))) is not None for name in names)
+    locations = [(*at, file_key(name)) for name in names]
+    is_used = any(form.get(each) is not None or each in form.file.unapplied for each in locations)
     with ui.expansion(title, value=is_used).props("dense").classes("fold"):
         many(form, model, at, dict.fromkeys(names, ""))

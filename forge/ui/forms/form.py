@@ -7,11 +7,12 @@ from nicegui import ui
 
 from forge.analysis.editor.inherited import Inherited
 from forge.analysis.tools import voids_the_ceiling
-from forge.base.errors import ForgeError
+from forge.base.errors import ForgeError, Origin
 from forge.config.parse.syntax import Location
 from forge.editing.splice import Source
 from forge.ui import widgets
 from forge.ui.state.open_file import Change, OpenFile
+from forge.ui.state.typed import Unapplied
 from forge.ui.widgets import box
 
 
@@ -43,6 +44,7 @@ class Form:
         self._is_stale = False
         self._notes: dict[Location, ui.element] = {}
         self._cards: dict[Location, ui.element] = {}
+        self._inherited_cards: list[tuple[Origin | None, ui.element]] = []
         self._noted: dict[int, object] = {}
         file.marked.listen(owner, self.mark)
         file.replaced.listen(owner, self._make_stale)
@@ -59,6 +61,10 @@ class Form:
     def effective(self, location: Location) -> Any:
         """Return the file's own value, or else the inherited one."""
         return self.get(location, self.inherited[location].value if location in self.inherited else None)
+
+    def set_unapplied(self, location: Location, value: Unapplied | None) -> None:
+        if not self._is_stale:
+            self.file.set_unapplied(location, value)
 
     async def write(self, change: Change, location: Location) -> None:
         """Make an edit that leaves the form's controls as they are."""
@@ -102,6 +108,9 @@ class Form:
     def card(self, location: Location, element: ui.element) -> None:
         self._cards[location] = element
 
+    def inherited_card(self, origin: Origin | None, element: ui.element) -> None:
+        self._inherited_cards.append((origin, element))
+
     def _nearest(self, source: Source, line: int) -> Location | None:
         """Return the location with a note that spans `line` in the fewest lines, if there is one."""
         spans = ((source.lines(location), location) for location, note in self._notes.items() if not note.is_deleted)
@@ -121,7 +130,8 @@ class Form:
                 with note.clear():
                     for each in own:
                         widgets.text(each.message, f"remark {each.level}")
-        for location, card in self._cards.items():
-            decides = any(lines.start in source.lines(location) for lines in file.deciding)
+        starts, origins = [lines.start for lines in file.deciding_lines], {each.origin for each in file.deciding}
+        cards = [(card, any(line in source.lines(at) for line in starts)) for at, card in self._cards.items()]
+        for card, decides in (*cards, *((card, origin in origins) for origin, card in self._inherited_cards)):
             if decides != ("deciding" in card.classes) and not card.is_deleted:
                 card.classes(toggle="deciding")

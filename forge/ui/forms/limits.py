@@ -8,7 +8,7 @@ from typing import Any
 from nicegui import ui
 
 from forge.analysis.editor.overview import frees_other_commands
-from forge.analysis.editor.trial import main_argument
+from forge.analysis.editor.trial import main_argument, retargeted
 from forge.config.library import POLICIES
 from forge.config.models import Case, Checkpoints, Policy, Preset, Rule, Sandbox, SandboxLimits
 from forge.config.node import Node, key
@@ -178,8 +178,9 @@ def _test_title(case: Mapping[str, Any]) -> tuple[str, str]:
 
 def _test(form: Form, at: Location) -> None:
     with box("pair"):
-        tools = list(form.file.store.pi.inventory.tools)
-        Field(form, Case, "tool", at, choices=tools, reshapes=True)
+        inventory = form.file.store.pi.inventory
+        tidy = partial(retargeted, at, inventory)
+        Field(form, Case, "tool", at, choices=list(inventory.tools), reshapes=True, tidy=tidy)
         Field(form, Case, "expect", at, "Expected verdict", "")
     name, given = main_argument(str(form.get((*at, "tool")))), form.get((*at, "input"), {})
     with box("stack mono"):

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from nicegui import ui
 
 from forge.analysis.editor.overview import Vocabulary, rewritten, vocabulary
 from forge.config.models import BUILT_IN_SLOTS, HISTORY_SLOT, Context, Defaults, Item, Preset, RegexRule, SlotOptions
+from forge.config.node import file_key
 from forge.config.parse.syntax import Location
+from forge.editing.splice import Source
 from forge.ui import widgets
 from forge.ui.forms.cards import Cards, Listing
 from forge.ui.forms.fields import Field, many, more
@@ -29,6 +32,16 @@ def _options_of(slot: str) -> dict[str, str]:
     return hints
 
 
+def _without_old_options(at: Location, before: Source, after: Source) -> Source:
+    """Remove the options that the item's new slot does not take, since the form no longer shows them."""
+    old, new, options = before.get((*at, "slot")), after.get((*at, "slot")), after.get((*at, "options"))
+    if old == new or not isinstance(options, dict):
+        return after
+    taken = map(file_key, _options_of(new))
+    kept = {name: options[name] for name in taken if name in options}
+    return after.put((*at, "options"), kept) if kept else after.remove((*at, "options"))
+
+
 def _item_title(item: Mapping[str, Any]) -> tuple[str, str]:
     what = f"slot: {item['slot']}" if "slot" in item else str(item.get("content", "")).strip() or "(no text yet)"
     name = item.get("name") or item.get("id")
@@ -40,7 +53,9 @@ def _item(form: Form, at: Location) -> None:
     if slot is None or form.get((*at, "kind")) == "block":
         Field(form, Item, "content", at, "Text", "A template: see the values below the list.")
     else:
-        Field(form, Item, "slot", at, choices=form.file.store.slots, reshapes=True)
+        Field(
+            form, Item, "slot", at, choices=form.file.store.slots, reshapes=True, tidy=partial(_without_old_options, at)
+        )
     with box("pair"):
         Field(form, Item, "role", at, about="System items are joined. Any other is a message.")
         Field(form, Item, "id", at)
@@ -91,24 +106,26 @@ def prompt_section(form: Form) -> None:
 
 def _regex(form: Form, at: Location) -> None:
     file, index = form.file, int(at[-1])
-    name = str(form.get((*at, "id")))
 
     def take(text: str) -> None:
-        file.preferences.samples[name] = text
+        file.typed.samples[at] = text
         live_query.poke()
 
     def show(pair: tuple[str, str] | None) -> None:
         if pair is None:
             return
         before, after = pair
-        if before == after:
+        if form.get((*at, "enabled")) is False:
+            widgets.hint("No change: this rule is off.")
+        elif before == after:
             widgets.hint("No change.")
         else:
             widgets.code(after, "slab")
 
     with box("stack mono"):
         many(form, RegexRule, at, {"pattern": "", "replace": "Replace with", "flags": ""})
-    sample = widgets.field(ui.textarea("Sample text", value=file.preferences.samples.get(name, "")), "It is not saved.")
+    about = "It is not saved. It tries the pattern alone: the settings below choose which texts the rule meets."
+    sample = widgets.field(ui.textarea("Sample text", value=file.typed.samples.get(at, "")), about)
     sample.props("autogrow").on_value_change(lambda event: take(event.value or ""))
     live_query = file.follow(
         widgets.named(box(), "The sample, rewritten").props("role=status"),

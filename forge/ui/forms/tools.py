@@ -1,6 +1,7 @@
 """The form's sections on tools, where the user picks from the tools that Pi really has."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -190,9 +191,22 @@ class Picker:
 def tools_section(form: Form) -> None:
     def switch(column: Column, on: bool) -> Any:
         names = picker.on or list(form.file.store.pi.inventory.baseline)
-        return form.reshape(
-            lambda source: source.put(column.at, names) if on else source.remove(column.at, prune=True), column
-        )
+        switched_off, saved = form.file.typed.switched_off, Source(str(form.file.path), form.file.draft.saved)
+
+        def turn_off(source: Source) -> Source:
+            switched_off[column.at] = source
+            return source.remove(column.at, prune=True)
+
+        def turn_on(source: Source) -> Source:
+            """Bring back the list that was switched off, with its comments if nothing else has changed since."""
+            earlier = switched_off.get(column.at, saved)
+            with suppress(ForgeError):
+                if earlier.get(column.at) is not None and not (column == _ALLOW and voids_the_ceiling(earlier)):
+                    is_unchanged = earlier.remove(column.at, prune=True) == source
+                    return earlier if is_unchanged else source.put(column.at, earlier.get(column.at))
+            return source.put(column.at, names)
+
+        return form.reshape(turn_on if on else turn_off, column)
 
     labels = {_ALLOW: "Only the tools ticked under Allow may run", _INITIAL: "Choose which are on at the start"}
     used = [column for column in labels if form.effective(column.at) is not None]

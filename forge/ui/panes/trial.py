@@ -35,7 +35,6 @@ class TrialPane:
 
     def __init__(self, file: OpenFile) -> None:
         self._file, self._preferences = file, file.preferences
-        self._capabilities: list[str] = []
         self._inputs()
         answer = box().props("aria-live=polite")
         self._verdict_query = file.follow(answer, self._judge, self._show, failed=self._failed)
@@ -54,10 +53,8 @@ class TrialPane:
         self._argument.props("autogrow").classes("mono").on_value_change(lambda e: self._set(argument=e.value or ""))
         with box("line"):
             tools = list(dict.fromkeys([*store.pi.inventory.tools, preferences.tool]))
-            tool = field(
-                ui.select(tools, label="Tool", value=preferences.tool, with_input=True, new_value_mode="add-unique")
-            )
-            tool.on_value_change(lambda e: self._set(tool=e.value or "bash"))
+            tool = field(ui.select(list(tools), label="Tool", value=preferences.tool, new_value_mode="add-unique"))
+            tool.on_value_change(lambda: self._choose_tool(tool, tools))
             if self._file.kind is not PRESETS:
                 presets = ["none", *(entry.document.key for entry in store.of_kind(PRESETS))]
                 preferences.preset = preferences.preset if preferences.preset in presets else "none"
@@ -65,12 +62,25 @@ class TrialPane:
                 under.on_value_change(lambda e: self._set(preset=e.value))
             bound = getattr(self._file.entry.document.model, "capabilities", ())
             names = dict.fromkeys([*(each.id for each in bound), *(each.name for each in store.of_kind(CAPABILITIES))])
-            enabled = field(ui.select(list(names), label="With capabilities", multiple=True, value=[]))
+            typed = self._file.typed
+            typed.capabilities = [name for name in typed.capabilities if name in names]
+            enabled = field(ui.select(list(names), label="With capabilities", multiple=True, value=typed.capabilities))
             enabled.on_value_change(lambda e: self._enable(e.value))
             ui.switch("A sandbox can start", value=preferences.sandbox, on_change=lambda e: self._set(sandbox=e.value))
 
+    def _choose_tool(self, select: ui.select, listed: list[str]) -> None:
+        """Take part of a listed tool's name for that tool. Any other name is a tool that this Pi does not have."""
+        typed = (select.value or "").strip() or self._preferences.tool
+        part = typed.casefold()
+        matching = sorted((name for name in listed if part in name.casefold()), key=lambda n: n.casefold().find(part))
+        name = typed if typed in listed or not matching else matching[0]
+        if name != select.value:
+            select.set_options(list(dict.fromkeys([*listed, name])), value=name)
+            select.run_method("updateInputValue", name, True)
+        self._set(tool=name)
+
     def _enable(self, names: list[str]) -> None:
-        self._capabilities = list(names)
+        self._file.typed.capabilities = list(names)
         self._set()
 
     def _set(self, **choices: object) -> None:
@@ -83,12 +93,13 @@ class TrialPane:
 
     def _judge(self, workspace: Workspace) -> tuple[dict[str, Any], Trial] | None:
         preferences = self._preferences
-        if not preferences.argument.strip() and main_argument(preferences.tool):
+        # A blank or a newline at either end cannot be seen, and would make a path another file's.
+        argument = preferences.argument.strip()
+        if not argument and main_argument(preferences.tool):
             return None
-        given = input_of(preferences.tool, preferences.argument if preferences.argument.strip() else None)
-        case = case_for(
-            preferences.tool, given, self._file.store.pi.inventory, self._capabilities, sandbox=preferences.sandbox
-        )
+        given, capabilities = input_of(preferences.tool, argument or None), self._file.typed.capabilities
+        inventory = self._file.store.pi.inventory
+        case = case_for(preferences.tool, given, inventory, capabilities, sandbox=preferences.sandbox)
         return case, trial(workspace, self._selector, case)
 
     def _failed(self, problem: ForgeError) -> None:
@@ -101,8 +112,7 @@ class TrialPane:
             widgets.empty("Type a command or a path, such as git push or .env. It is only judged: nothing runs.")
             return
         case, (whole, parts, notes) = answer
-        own = [each for each in (whole, *parts) if each.origin and each.origin.path == str(self._file.path)]
-        self._file.mark(deciding=[each.lines for each in own])
+        self._file.mark(deciding=[whole, *parts])
         with box(f"outcome {whole.verdict}"):
             with box("line top"):
                 widgets.verdict(whole.verdict)

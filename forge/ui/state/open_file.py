@@ -1,18 +1,22 @@
 """The state of one open file on one page, and the signals that keep its views up to date."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from nicegui import ui
 
 from forge.analysis.editor.catalog import CatalogFile
+from forge.analysis.editor.trial import Ruling
 from forge.analysis.editor.workspace import Workspace
 from forge.base.errors import Diagnostic, ForgeError, Origin
+from forge.config.parse.syntax import Location
 from forge.editing.splice import Source
 from forge.ui import widgets
 from forge.ui.state.store import Store
+from forge.ui.state.typed import Typed, Unapplied
 from forge.ui.state.workers import QUICK, LiveQuery, in_worker
 
 T = TypeVar("T")
@@ -30,7 +34,7 @@ class ViewPreferences:
     argument: str = ""
     preset: str = "none"
     sandbox: bool = True
-    samples: dict[str, str] = field(default_factory=dict)
+    typed: dict[Path, Typed] = field(default_factory=dict)
 
 
 class Signal:
@@ -67,10 +71,11 @@ class OpenFile:
     ) -> None:
         self.store, self.entry, self.preferences, self.session, self.go_to = store, entry, preferences, session, go_to
         self.kind, self.path, self.draft = entry.kind, entry.path, store.draft(entry.path)
+        self.typed = preferences.typed.setdefault(entry.path, Typed())
         self.diagnostics: Sequence[Diagnostic] = ()
         """The diagnostics whose lines are in this file."""
-        self.deciding: Sequence[range] = ()
-        """The lines that decide the call being tried."""
+        self.deciding: Sequence[Ruling] = ()
+        """What decides the call being tried and each of its parts, in this file or in another."""
         self.changed = Signal()
         """Sent when the text changes, or when any file changes on disk."""
         self.replaced = Signal()
@@ -107,10 +112,39 @@ class OpenFile:
     def show_failure(self, problem: ForgeError) -> None:
         widgets.failure(self.store.brief(problem))
 
-    def mark(self, *, diagnostics: Sequence[Diagnostic] | None = None, deciding: Sequence[range] | None = None) -> None:
+    def mark(
+        self, *, diagnostics: Sequence[Diagnostic] | None = None, deciding: Sequence[Ruling] | None = None
+    ) -> None:
         self.diagnostics = self.diagnostics if diagnostics is None else diagnostics
         self.deciding = self.deciding if deciding is None else deciding
         self.marked.send()
+
+    @property
+    def deciding_lines(self) -> list[range]:
+        """The lines of this file that decide the call being tried."""
+        return [each.lines for each in self.deciding if each.origin and each.origin.path == str(self.path)]
+
+    @property
+    def unapplied(self) -> Mapping[Location, Unapplied]:
+        """The fields that show something other than what the text holds. A change from outside the form ends that."""
+        return self.typed.unapplied if self.typed.over == self.draft.text else {}
+
+    def set_unapplied(self, location: Location, value: Unapplied | None) -> None:
+        """Record that the field at `location` could not be applied, or with None that this is over."""
+        if self.unapplied.get(location) != value:
+            others = {at: each for at, each in self.unapplied.items() if at != location}
+            self.typed.unapplied, self.typed.over = others | ({location: value} if value else {}), self.draft.text
+            self.changed.send()
+
+    def drop_unapplied(self) -> None:
+        """Have each field show the file's value again."""
+        self.typed.unapplied = {}
+        self.changed.send()
+        self.replaced.send()
+
+    def require_applied(self) -> None:
+        if unapplied := list(self.unapplied.values()):
+            raise ForgeError(f"Not saved. {unapplied[0]} Mend the field, or press Drop what was not applied.")
 
     def require_writable(self) -> None:
         if self.draft.obstacle:
@@ -129,6 +163,7 @@ class OpenFile:
                 source = self.draft.source
                 edited = await in_worker(QUICK, lambda source=source: change(source))  # type: ignore[misc]
                 if self.draft.text == source.text:
+                    self.typed.unapplied, self.typed.over = dict(self.unapplied), edited.text
                     self.draft.text = edited.text
                     self.store.announce(self.draft, by=self if field else None)
                     return
