@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from forge.base.errors import ConfigError
+from forge.base.journal import undo_unfinished
 from forge.config.auto_activate import automatic_files, candidate_in, profile_preset
 from forge.config.document import Document
 from forge.config.layout import FORGE_FOLDER, Layout
@@ -89,13 +90,15 @@ def _without(copies: Copies, paths: Collection[Path]) -> Copies:
 def recall(library: Library, forgotten: Collection[Path] = ()) -> Library:
     """Returns the library as Pi would see it, with a remembered copy in the place of each file that is gone.
 
-    If Forge cannot tell what is gone, the library's `policies` raises, which stops Pi under every preset.
-    `forgotten` lists files whose copies count as dropped already.
+    A change to several files that was cut short is undone first. If that fails, or Forge cannot tell what is gone, the
+    library's `policies` raises, which stops Pi under every preset. `forgotten` lists files whose copies count as
+    dropped already.
     """
     # The search reads through its own snapshot, so that the result holds only the files that its user asks for.
     real = library.with_copies({})
     used: dict[Path, str] = {}
     try:
+        undo_unfinished(library.layout.user)
         stored = {memory.project: _without(memory.read(), forgotten) for memory in _memory_files(library.layout)}
         gone = {project: _not_replaced(real, project, copies) for project, copies in stored.items()}
         every = {path: text for texts in gone.values() for path, text in texts.items()}

@@ -48,7 +48,7 @@ def _readable(path: Path) -> bytes | None:
 class Draft:
     """One file that is open for editing.
 
-    `base` holds the bytes that the text started from, `saved` the same as text, and `text` the text as edited. `save`
+    `base` holds the bytes that the text started from, `saved` the same as text, and `text` the text as edited. A save
     writes only if the disk still holds `base`, so that it loses nobody else's change. However a conflict is settled,
     the version that loses is kept as a backup.
     """
@@ -111,22 +111,10 @@ class Draft:
     def on_disk(self) -> bytes | None:
         return _readable(self.path)
 
-    def save(self) -> None:
-        if not self.is_dirty:
-            return
-        content = self.whole_content()
-        storage.write(self._layout, self.path, content, self.base)
-        self.base, self.saved = content, self.text
-
-    def overrule(self, theirs: bytes | None) -> Path | None:
-        """Save over the version that the person was shown, and say where that is kept."""
-        content = self.content
-        if self.on_disk() != theirs:
-            raise storage.Conflict(f"{self.path} has changed again.")
-        kept = None if theirs is None else storage.set_aside(self._layout, self.path, theirs)
-        storage.write(self._layout, self.path, content, theirs)
-        self.base, self.saved = content, self.text
-        return kept
+    def note_saved(self, content: bytes) -> None:
+        """Takes note that the text has been written as `content`. Whatever was typed since then stays unsaved."""
+        is_current = content == self.content
+        self.base, self.saved = content, self.text if is_current else as_text(content)
 
     def give_way(self) -> Path:
         """Take the disk's version, and say where the unsaved one is kept."""
@@ -137,6 +125,15 @@ class Draft:
     def rescue(self) -> Path:
         """Keep the text in the user's folder of unsaved files, and say where."""
         return storage.set_aside(self._layout, unsaved_folder(self._layout) / self.path.name, self.content)
+
+    def backups(self) -> list[Path]:
+        """The versions that were set aside or rescued under this file's name, the newest first."""
+        places = (self.path, unsaved_folder(self._layout) / self.path.name)
+        return sorted((each for place in places for each in storage.backups_of(place)), key=_age)
+
+
+def _age(path: Path) -> float:
+    return -path.stat().st_mtime
 
 
 def unsaved_folder(layout: Layout) -> Path:

@@ -1,8 +1,8 @@
 """Reading and writing the bytes of Forge's own files."""
 
 import os
-import shutil
-import tempfile
+import re
+import stat
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import count
@@ -10,13 +10,12 @@ from pathlib import Path
 
 from forge.base.bundled import DATA
 from forge.base.errors import ForgeError
+from forge.base.journal import Step, take_all
 from forge.config.layout import FORGE_FOLDER, Layout
 from forge.config.library import LEGACY_PRESETS
 from forge.config.snapshot import MAX_FILE_BYTES
 
-
-class Conflict(ForgeError):
-    """The file is no longer as it was read."""
+_BACKUP = re.compile(r"(\.\d{8}-\d{6}(-\d+)?)?\.bak$")
 
 
 def read(path: Path) -> bytes | None:
@@ -45,6 +44,9 @@ def obstacle(layout: Layout, path: Path) -> str | None:
         return "It is not a file that you may read and write."
     if real.exists() and real.stat().st_size > MAX_FILE_BYTES:
         return "It is too large to edit here."
+    folder = next(filter(os.path.exists, real.parents))
+    if not os.access(folder, os.W_OK | os.X_OK):
+        return f"You may not write in {folder}, so it is read-only."
     return None
 
 
@@ -53,30 +55,45 @@ def require_writable(layout: Layout, path: Path) -> None:
         raise ForgeError(f"{path} is left as it is. {reason}")
 
 
-def write(layout: Layout, path: Path, content: bytes, expected: bytes | None) -> None:
-    """Writes a file whole or not at all, and only if it still holds `expected`. None expects that there is no file."""
-    require_writable(layout, path)
-    real = Path(os.path.realpath(path))
-    real.parent.mkdir(parents=True, exist_ok=True)
-    # In a temporary folder the new file gets the usual permissions, which a temporary file would not. Forge ignores
-    # the folder, since its name starts with a dot.
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=real.parent) as folder:
-        new = Path(folder, "text")
-        with open(new, "xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if read(real) != expected:
-            raise Conflict(f"{path} {'exists already' if expected is None else 'has changed on disk'}.")
-        if expected is not None:
-            shutil.copymode(real, new)
-        new.replace(real)
+def mode_of(path: Path) -> int | None:
+    return stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+
+
+def _on_disk(step: Step) -> Step:
+    """Fits a step to the disk: a file keeps its permissions, a write follows a link, and a deletion removes it."""
+    step = step._replace(mode=mode_of(step.path) or step.mode)
+    if step.after is None:
+        return step._replace(link=os.readlink(step.path) if step.path.is_symlink() else None)
+    return step._replace(path=Path(os.path.realpath(step.path)))
+
+
+def write(layout: Layout, *steps: Step) -> None:
+    """Takes all of the steps or none, and only if each file still holds the version that its step starts from."""
+    for step in steps:
+        require_writable(layout, step.path)
+    is_needed = (step for step in steps if step.after is not None or os.path.lexists(step.path))
+    # New files come first and deletions last, so that even half-way no file names one that is missing.
+    ordered = sorted(is_needed, key=lambda step: (step.after is None, step.before is not None))
+    take_all(layout.user, [_on_disk(step) for step in ordered])
+
+
+def backup(path: Path, content: bytes) -> Step:
+    """Returns the step that keeps content beside `path`, under a name that Forge does not load."""
+    stamp = f"{path.name}.{datetime.now():%Y%m%d-%H%M%S}"
+    names = (path.with_name(f"{stamp}{f'-{number}' if number else ''}.bak") for number in count())
+    return Step(next(name for name in names if not os.path.lexists(name)), None, content, mode_of(path))
 
 
 def set_aside(layout: Layout, path: Path, content: bytes) -> Path:
-    """Saves content as a backup beside `path`, under a name that Forge does not load, and returns its path."""
-    stamp = f"{path.name}.{datetime.now():%Y%m%d-%H%M%S}"
-    names = (path.with_name(f"{stamp}{f'-{number}' if number else ''}.bak") for number in count())
-    free = next(name for name in names if not os.path.lexists(name))
-    write(layout, free, content, None)
-    return free
+    """Saves content as a backup of `path`, and returns where."""
+    write(layout, step := backup(path, content))
+    return step.path
+
+
+def original_name(name: str) -> str:
+    """Returns the name of the file that a backup was made of. Any other name stays as it is."""
+    return _BACKUP.sub("", name)
+
+
+def backups_of(path: Path) -> list[Path]:
+    return [each for each in path.parent.glob("*.bak") if original_name(each.name) == path.name and each.is_file()]

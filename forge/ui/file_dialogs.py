@@ -10,9 +10,11 @@ from forge.analysis.editor.catalog import CatalogFile
 from forge.base.errors import ForgeError, printable
 from forge.config.library import POLICIES, PRESETS, Kind
 from forge.config.snapshot import MAX_FILE_BYTES, SUFFIXES
-from forge.editing import files
+from forge.editing import files, storage
+from forge.editing.change import FileChange
 from forge.editing.templates import TEMPLATES
 from forge.ui import widgets
+from forge.ui.changing import Proposal, change_files, require_not_in_use
 from forge.ui.state.store import Store
 from forge.ui.widgets import dialog, field, text
 
@@ -30,20 +32,10 @@ SCOPE_NAMES = {
 _KINDS = {kind.noun: kind for kind in TEMPLATES}
 
 
-async def _show(store: Store, open_file: Opener, path: Path | None) -> None:
-    """Refresh the list of files and open `path`, or the welcome screen for None. A session loads a new policy."""
-    if warning := await store.keep_copies():
-        widgets.tell(warning, "warning")
-    await store.refresh()
-    open_file(path)
-    # Like a saved policy, a new one must apply at once, because nothing else would activate it.
-    if store.pi.has_session and (entry := store.entry(path)) and entry.kind is POLICIES:
-        try:
-            await store.pi.act("preset reload --if-usable", None)
-        except ForgeError as problem:
-            widgets.tell(f"The session does not use it yet: {problem}", "warning")
-        else:
-            widgets.tell("The session now uses it.")
+async def _make(store: Store, open_file: Opener, change: FileChange, verb: str) -> None:
+    """Review and make a change that gives a new file, and then open that file."""
+    title = f"{verb}: {store.short(change.path)}"
+    await change_files(store, Proposal(change, title, verb, then=lambda: open_file(change.path)))
 
 
 def _default_scope(store: Store) -> str:
@@ -73,8 +65,8 @@ class _Destination:
 def new_file(store: Store, open_file: Opener) -> None:
     async def create() -> None:
         scope, identity = to.place
-        path = files.create(store.layout, to.kind, scope, identity, TEMPLATES[to.kind][template.value])
-        await _show(store, open_file, path)
+        change = files.new(store.layout, to.kind, scope, identity, TEMPLATES[to.kind][template.value])
+        await _make(store, open_file, change, "Create")
 
     with dialog("New file") as shown:
         to = _Destination(store, "", any_kind=True)
@@ -95,38 +87,42 @@ def import_file(store: Store, open_file: Opener) -> None:
         upload.reset()
         picked.set_text(printable(f"Chosen: {name}"))
         to.kinds.set_value(files.kind_of(name, content).noun)
-        to.id.set_value(files.free_id(store.layout, to.kind, printable(Path(name).stem)))
+        to.id.set_value(files.free_id(store.layout, to.kind, Path(storage.original_name(name)).stem))
 
     async def adopt() -> None:
         if not chosen:
             raise ForgeError("Choose a file first.")
         (scope, identity), (name, content) = to.place, next(iter(chosen.items()))
-        await _show(store, open_file, files.adopt(store.layout, to.kind, scope, identity, name, content))
+        await _make(store, open_file, files.adopt(store.layout, to.kind, scope, identity, name, content), "Import")
 
     with dialog("Import a file") as shown:
         text("A preset, capability, profile or policy, as YAML or JSON. If it has autoActivate, that is switched off.")
-        refusal = f"Choose a .yaml, .yml or .json file of at most {MAX_FILE_BYTES:,} bytes."
+        refusal = f"Choose a .yaml, .yml, .json or .bak file of at most {MAX_FILE_BYTES:,} bytes."
         upload = ui.upload(label="Drop it here, or choose it", auto_upload=True, max_file_size=MAX_FILE_BYTES)
         upload.on_upload(take).on_rejected(lambda: widgets.tell(refusal, "negative")).props("flat bordered")
-        upload.props["accept"] = ",".join(SUFFIXES)
+        upload.props["accept"] = ",".join((*SUFFIXES, ".bak"))
         picked = widgets.hint("")
         to = _Destination(store, "", any_kind=True)
+        widgets.hint("A policy always holds. A preset's limits hold only while that preset is active.")
         shown.choices({"Import": adopt})
 
 
+async def _copy(store: Store, entry: CatalogFile, open_file: Opener, scope: str, identity: str) -> None:
+    content = store.draft(entry.path).whole_content()
+    change = files.adopt(store.layout, entry.kind, scope, identity, entry.path.name, content, entry.document)
+    await _make(store, open_file, change, "Copy")
+
+
 async def copy(store: Store, entry: CatalogFile, open_file: Opener) -> None:
-    """Copy a file under a free id, with no dialog. The copy includes any unsaved text."""
+    """Copy a file under a free id. The copy includes any unsaved text."""
     identity = files.free_id(store.layout, entry.kind, f"{entry.name}-copy")
     scope = entry.scope if entry.scope == "global" else _default_scope(store)
-    content = store.draft(entry.path).content
-    await _show(store, open_file, files.adopt(store.layout, entry.kind, scope, identity, entry.path.name, content))
+    await _copy(store, entry, open_file, scope, identity)
 
 
 def copy_to(store: Store, entry: CatalogFile, open_file: Opener) -> None:
     async def create() -> None:
-        content = store.draft(entry.path).content
-        scope, identity = to.place
-        await _show(store, open_file, files.adopt(store.layout, entry.kind, scope, identity, entry.path.name, content))
+        await _copy(store, entry, open_file, *to.place)
 
     with dialog(f"Copy {entry.name}") as shown:
         to = _Destination(store, files.free_id(store.layout, entry.kind, f"{entry.name}-copy"), any_kind=False)
@@ -136,18 +132,12 @@ def copy_to(store: Store, entry: CatalogFile, open_file: Opener) -> None:
 
 def extend(store: Store, entry: CatalogFile, open_file: Opener) -> None:
     async def create() -> None:
-        await _show(store, open_file, files.extend(store.layout, entry.document, *to.place))
+        await _make(store, open_file, files.extend(store.layout, entry.document, *to.place), "Extend")
 
     with dialog(f"Extend {entry.name}") as shown:
         text(f"The new preset inherits from {entry.document.key}, later changes included, and holds only what differs.")
         to = _Destination(store, files.free_id(store.layout, PRESETS, f"my-{entry.name}"), any_kind=False)
         to.id.on("keydown.enter", shown.choices({"Extend": create})[0])
-
-
-async def _require_not_in_use(store: Store, entry: CatalogFile) -> None:
-    await store.refresh()
-    if entry.kind is not POLICIES and str(entry.path) in store.pi.session.get("files", ()):
-        raise ForgeError("The session is using this file. Activate another preset first.")
 
 
 def _dependents(store: Store, entry: CatalogFile) -> list[Path]:
@@ -157,12 +147,10 @@ def _dependents(store: Store, entry: CatalogFile) -> list[Path]:
 
 def rename(store: Store, entry: CatalogFile, open_file: Opener) -> None:
     async def move() -> None:
-        await _require_not_in_use(store, entry)
-        if dirty := [draft for draft in store.unsaved() if draft.path in (entry.path, *_dependents(store, entry))]:
-            raise ForgeError(f"Save or discard your changes to {store.short(dirty[0].path)} first.")
-        await _show(
-            store, open_file, files.rename(store.layout, entry.kind, entry.document, (name.value or "").strip())
-        )
+        await store.refresh()
+        require_not_in_use(store, entry.path)
+        change = files.rename(store.layout, entry.kind, entry.document, (name.value or "").strip())
+        await _make(store, open_file, change, "Rename")
 
     with dialog(f"Rename {entry.name}") as shown:
         name = field(ui.input("New id", value=entry.name)).props("autofocus")
@@ -172,17 +160,13 @@ def rename(store: Store, entry: CatalogFile, open_file: Opener) -> None:
         name.on("keydown.enter", shown.choices({"Rename": move})[0])
 
 
-def delete(store: Store, entry: CatalogFile, open_file: Opener) -> None:
-    async def remove() -> None:
-        await _require_not_in_use(store, entry)
-        files.delete(store.layout, entry.path)
-        store.draft(entry.path).reload()
-        store.announce(store.draft(entry.path))
-        await _show(store, open_file, None)
+async def delete(store: Store, entry: CatalogFile, open_file: Opener) -> None:
+    draft, change = store.draft(entry.path), files.delete(store.layout, entry.path)
 
-    with dialog(f"Delete {entry.name}?") as shown:
-        lost = ", with your unsaved changes" if store.draft(entry.path).is_dirty else ""
-        text(f"This removes {store.short(entry.path)}{lost}. It cannot be undone.")
+    def warn() -> None:
+        if change.steps[0].before is None:
+            text("The file is already gone from the disk.")
+        text("Your unsaved changes go with it. It cannot be undone." if draft.is_dirty else "It cannot be undone.")
         if entry.is_automatic or entry.kind is POLICIES:
             text("It applies by itself. Without it, Pi will start here free of its limits.", "notice wary")
         if entry.kind is POLICIES and store.pi.has_session:
@@ -191,4 +175,15 @@ def delete(store: Store, entry: CatalogFile, open_file: Opener) -> None:
             text(f"These name it: {', '.join(map(store.short, dependents))}.", "notice wary")
         if entry.namesakes:
             text(f"Its id will then mean {entry.namesakes[0]}.", "notice wary")
-        shown.choices({"Delete": remove})
+
+    proposal = Proposal(
+        change,
+        f"Delete {entry.name}?",
+        "Delete",
+        then=lambda: open_file(None),
+        always_ask=True,
+        introduce=warn,
+        draft=draft,
+        again=lambda: delete(store, entry, open_file),
+    )
+    await change_files(store, proposal)

@@ -171,6 +171,7 @@ class FileView:
             ]
             if file.kind is not POLICIES:
                 others["Rename…"] = self._act(file_dialogs.rename)
+            others["Earlier versions…"] = partial(saving.earlier_versions, file)
             others["Delete…"] = self._act(file_dialogs.delete)
         others["Export"] = lambda: ui.download.content(draft.whole_content(), printable(file.path.name))
         others["Export as JSON"] = lambda: ui.download.content(

@@ -146,7 +146,8 @@ class Modal(ui.dialog):
         The last action is the main one. An action that succeeds closes the dialog. One that is refused leaves the
         dialog open, with the error in it.
         """
-        complaints = box()
+        with box("choices") as foot:
+            complaints = box()
 
         def complain(problem: Exception) -> None:
             with complaints.clear():
@@ -167,7 +168,7 @@ class Modal(ui.dialog):
             return guarded(run, complain)
 
         runs = [closing(action) for action in actions.values()]
-        with box("line end"):
+        with foot, box("line end"):
             button(cancel, self.close, "quiet")
             for label, run in zip(actions, runs, strict=True):
                 made = button(label, run, "main" if run is runs[-1] else "plain")

@@ -14,7 +14,8 @@ from forge.analysis.editor.workspace import Workspace
 from forge.base.errors import ForgeError
 from forge.config.layout import Layout
 from forge.config.library import Kind
-from forge.config.remembered import notice, remember
+from forge.config.remembered import notice
+from forge.editing.change import FileChange
 from forge.editing.draft import Draft
 from forge.ui.state.pi import PiView
 from forge.ui.state.workers import QUICK, in_worker
@@ -105,9 +106,18 @@ class Store:
         self.slots = self.slots or vocabulary(workspace).slots
         return found, None if found == self._fingerprint else catalog(workspace)
 
-    async def keep_copies(self) -> str | None:
-        """Remember the automatic preset and the policies as they are now saved. Return a warning if that fails."""
-        return await in_worker(QUICK, lambda: remember(Workspace(self.layout, {}).library))
+    async def apply(self, change: FileChange, draft: Draft | None, by: object) -> str | None:
+        """Make a reviewed change, which saves or deletes `draft`. Return a warning if the remembered copies lag."""
+        # Only a workspace's layout knows the plugins' folders, which a remembered preset may need.
+        warning = await in_worker(QUICK, lambda: change.apply(Workspace(self.layout, {}).layout))
+        if draft:
+            if (content := change.files[draft.path]) is None:
+                draft.reload()
+            else:
+                draft.note_saved(content)
+            self.announce(draft, by)
+        await self.refresh()
+        return warning
 
     async def refresh(self) -> None:
         """Take in what has changed on disk and in the session."""

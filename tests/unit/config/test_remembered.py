@@ -262,8 +262,9 @@ def test_init_writes_one_file_and_remembers_it(work):
 def test_deleting_and_renaming_in_the_editor_leave_no_copy(known):
     layout = find_layout()
     renamed = files.rename(layout, PRESETS, Library(layout).select(PRESETS, "p"), "q")
-    files.delete(layout, renamed)
-    files.delete(layout, known.project / POLICY)
+    renamed.apply(layout)
+    files.delete(layout, renamed.path).apply(layout)
+    files.delete(layout, known.project / POLICY).apply(layout)
     assert stored(known) == {}
     assert denied(start()) == []
 

@@ -19,9 +19,11 @@ from forge.analysis.fixes import propose
 from forge.analysis.tools import Inventory
 from forge.base.bundled import DATA
 from forge.base.errors import ForgeError
+from forge.base.journal import Conflict
 from forge.config.layout import find_layout
 from forge.config.library import CAPABILITIES, POLICIES, PRESETS
 from forge.editing import files, storage
+from forge.editing.change import FileChange
 from forge.editing.draft import Draft, as_bytes, as_text
 from forge.editing.splice import Source
 from forge.editing.templates import TEMPLATES
@@ -43,7 +45,7 @@ def test_a_failed_save_leaves_the_file_and_the_draft_whole(work, monkeypatch):
     draft.text = "system: New.\n"
     monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
     with pytest.raises(OSError, match="Bad file"):
-        draft.save()
+        FileChange.saving(draft).apply(find_layout())
     assert (path.read_text(), list(path.parent.iterdir()), draft.is_dirty) == ("system: Old.\n", [path], True)
 
 
@@ -53,8 +55,8 @@ def test_text_typed_over_an_earlier_reading_meets_the_disk_as_a_conflict(work):
     path.write_text("system: Theirs.\n")
     draft.reload()
     draft.take("system: Old. Mine.\n", seen)
-    with pytest.raises(storage.Conflict):
-        draft.save()
+    with pytest.raises(Conflict):
+        FileChange.saving(draft).apply(find_layout())
     assert path.read_text() == "system: Theirs.\n"
 
 
@@ -94,10 +96,9 @@ def test_a_renamed_capability_keeps_its_bindings_and_their_tests(work):
         f"tools: {{initial: [read], allow: [read, write]}}\ncapabilities: [{{ref: edit}}]\ntests: [{test}]\n"
     )
     layout = find_layout()
-    assert (
-        files.rename(layout, CAPABILITIES, Workspace(layout, {}).document(CAPABILITIES, old), "change").name
-        == "change.yml"
-    )
+    change = files.rename(layout, CAPABILITIES, Workspace(layout, {}).document(CAPABILITIES, old), "change")
+    change.apply(layout)
+    assert (change.path.name, old.exists()) == ("change.yml", False)
     assert [result.passed for result in run_tests(Workspace(layout, {}), str(path)).results] == [True]
 
 
