@@ -12,10 +12,11 @@ from forge.config.presets import load_preset
 from forge.importers import preset_text
 from forge.importers.command_patterns import KEYWORDS
 from forge.importers.command_rules import command_rules
-from forge.importers.formats.detect import CODEX, FORMATS, require_shape
-from forge.importers.model import ANYTHING, STRICTNESS, ForeignEntry, Permissions
+from forge.importers.formats.detect import FORMATS, require_shape
+from forge.importers.model import ANYTHING, FETCH_TOOLS, STRICTNESS, ForeignEntry, Permissions
 from forge.importers.path_and_host_rules import host_rules, path_rules
 from forge.importers.precedence import as_written, verdict_on
+from forge.importers.shell_tool_rules import declarations, with_shell_tools
 from forge.importers.source import MAX_ENTRIES, MAX_ENTRY_LENGTH, ForeignFile
 from forge.importers.tokens import remove_tokens
 from forge.importers.tool_rules import tool_clauses
@@ -23,16 +24,13 @@ from forge.policy.decision import ToolCall
 from forge.policy.judge.rules import decide
 from forge.policy.rulebook import Rulebook
 
-_UNREAD_KEYS = {
-    "hooks": "hooks was not imported: whatever the source's hooks block is not blocked here.",
-    "sandbox": "sandbox was not imported: commands run unconfined until you give this preset a sandbox.",
-}
-
 
 class Imported(NamedTuple):
     text: str
     entries: list[ForeignEntry]
     remarks: list[str]
+    wider: bool
+    """Whether the preset may allow something that the source does not."""
 
 
 def _require_bounded(source: ForeignFile, found: Permissions) -> None:
@@ -91,18 +89,21 @@ def convert(source: ForeignFile, name: str, layout: Layout) -> Imported:
     found = FORMATS[name].read(source)
     _require_bounded(source, found)
     remove_tokens(found)
-    if name != CODEX:
-        found.remarks += [remark for key, remark in _UNREAD_KEYS.items() if key in source.data]
     other_commands, rules = command_rules(found)
     rules += [rule for scope, clauses in found.paths.items() for rule in path_rules(scope, clauses)]
+    rules = list(with_shell_tools(rules, found.shell_tools))
     settings = tool_clauses(found)
-    rules += [*host_rules(found.hosts), *settings.rules]
+    rules += [*host_rules(found.hosts, FETCH_TOOLS), *host_rules(found.network), *settings.rules]
     description = f"Imported from {_shown(source.path, layout)} ({FORMATS[name].agent})"
-    text = preset_text.body(description, settings.ceiling, rules, other_commands)
+    text = preset_text.body(description, settings.ceiling, declarations(found.shell_tools), rules, other_commands)
     rulebook = _loaded(source, text, layout)
     _confirm(found, rulebook)
+    if count := sum(entry.wider for entry in found.entries):
+        entries = "1 entry that could restrict was" if count == 1 else f"{count} entries that could restrict were"
+        found.gaps.insert(0, f"{entries} not carried")
+    found.remarks += [f"This preset may be wider than its source: {gap}." for gap in found.gaps]
     # An example of one rule may get another rule's verdict, so only those that pass become tests.
     examples = [each for each in dict.fromkeys(found.examples) if _verdict(rulebook, each[0])[0] == each[1]]
     text += preset_text.tests(examples) + preset_text.footnotes(found.remarks, found.entries)
     _loaded(source, text, layout)
-    return Imported(text, found.entries, found.remarks)
+    return Imported(text, found.entries, found.remarks, bool(found.gaps))

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from forge.config.models import Access, Names, Verdict
 
-Status = Literal["carried", "narrowed", "lost"]
+Status = Literal["carried", "narrowed", "assumed", "lost"]
 
 ANYTHING = "*"
 STRICTNESS: dict[Verdict, int] = {"allow": 0, "ask": 1, "deny": 2}
@@ -18,6 +18,7 @@ SEARCH_TOOLS = ("web_search", "websearch")
 SUBAGENT_TOOLS = ("subagent", "subagent_launch")
 WRITING_TOOLS = ("edit", "write")
 REDIRECT = r">(?!&\d|\s*/dev/null\b)"
+UNKNOWN_KEY = "Forge does not know this key."
 
 
 @dataclass(eq=False)
@@ -27,13 +28,24 @@ class ForeignEntry:
     source: str = ""
     status: Status = "carried"
     note: str = ""
+    wider: bool = False
+    """Whether the entry may restrict something that the preset lets pass."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.status}, may be wider" if self.wider else self.status
 
     def narrow(self, note: str) -> None:
         if self.status == "carried":
             self.status, self.note = "narrowed", note
 
-    def lose(self, note: str) -> None:
-        self.status, self.note = "lost", note
+    def lose(self, note: str, *, wider: bool = False) -> None:
+        self.status, self.note, self.wider = "lost", note, wider
+
+    def assume(self, note: str, *, wider: bool) -> None:
+        """Records that the entry became a rule on a guess at what its key means."""
+        if self.status != "lost":
+            self.status, self.note, self.wider = "assumed", note, wider
 
 
 class Clause(NamedTuple):
@@ -58,9 +70,10 @@ class Clause(NamedTuple):
         if self.entry:
             self.entry.narrow(note)
 
-    def lose(self, note: str) -> None:
+    def lose(self, note: str, *, harmless: bool = False) -> None:
+        """Reports the clause as lost. A lost restriction widens the preset, unless it is known to be `harmless`."""
         if self.entry:
-            self.entry.lose(note)
+            self.entry.lose(note, wider=self.verdict != "allow" and not harmless)
 
 
 class Scope(NamedTuple):
@@ -75,6 +88,15 @@ class Scope(NamedTuple):
     comment: str = ""
 
 
+class ShellTool(NamedTuple):
+    """Another extension's tool that the source judges as it does `bash`, with the names of its arguments."""
+
+    name: str
+    command: str
+    folder: str
+    entry: ForeignEntry
+
+
 @dataclass
 class Permissions:
     """Everything that a reader found in a foreign file.
@@ -86,8 +108,14 @@ class Permissions:
     commands: list[Clause] = field(default_factory=list)
     paths: dict[Scope, list[Clause]] = field(default_factory=lambda: defaultdict(list))
     hosts: list[Clause] = field(default_factory=list)
+    """The clauses on the hosts of the tools that fetch pages."""
+    network: list[Clause] = field(default_factory=list)
+    """The clauses on the hosts of every tool and command."""
     tools: list[Clause] = field(default_factory=list)
+    shell_tools: list[ShellTool] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    """The ways in which the preset may be wider than the source that belong to no one entry."""
     examples: list[tuple[str, Verdict]] = field(default_factory=list)
     redirects_are_words: bool = False
     """Whether the source takes an exact command with a redirect for another command."""
@@ -113,5 +141,6 @@ class RuleDraft(NamedTuple):
     except_: Names = ()
     lines: Names = ()
     """Regular expressions, one of which must be found in the shell line."""
+    line_argument: str = "command"
     reason: str = ""
     comment: str = ""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from forge.base import domains
 from forge.config.models import Names
-from forge.importers.model import ANYTHING, FETCH_TOOLS, Clause, RuleDraft, Scope
+from forge.importers.model import ANYTHING, Clause, RuleDraft, Scope
 from forge.importers.path_patterns import from_wildcards
 from forge.importers.precedence import exceptions_to, in_force
 
@@ -41,9 +41,9 @@ def path_rules(scope: Scope, clauses: Sequence[Clause]) -> Iterator[RuleDraft]:
         yield rule._replace(paths=paths, except_=tuple(dict.fromkeys(exempt)))
 
 
-def host_rules(clauses: Sequence[Clause]) -> Iterator[RuleDraft]:
+def host_rules(clauses: Sequence[Clause], tools: Names = ()) -> Iterator[RuleDraft]:
     for clause, exceptions in _restrictions(clauses):
-        rule = RuleDraft(clause.verdict, FETCH_TOOLS, reason=clause.reason)
+        rule = RuleDraft(clause.verdict, tools, reason=clause.reason)
         exempt = tuple(each.pattern for each in exceptions)
         is_total = clause.pattern == ANYTHING and not exempt
         yield rule if is_total else rule._replace(domains=(clause.pattern,), except_=exempt)

@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from forge.config.models import Names, Verdict
+from forge.config.models import Names, ToolArguments, Verdict
 from forge.importers.model import STRICTNESS, ForeignEntry, RuleDraft
 
 _WIDTH = 100
@@ -79,22 +79,29 @@ def _rule(rule: RuleDraft) -> Iterator[str]:
     if rule.exact:
         yield f"{indent}exact: true"
     patterns = [f"{{pattern: {_scalar(line)}}}" for line in rule.lines]
+    argument = _scalar(rule.line_argument)
     if len(patterns) == 1:
-        yield f"{indent}when: {{properties: {{command: {patterns[0]}}}}}"
+        yield f"{indent}when: {{properties: {{{argument}: {patterns[0]}}}}}"
     elif patterns:
         yield f"{indent}when:"
         yield f"{indent}  properties:"
-        yield f"{indent}    command:"
+        yield f"{indent}    {argument}:"
         yield f"{indent}      anyOf:"
         yield from (f"{indent}        - {each}" for each in patterns)
     if rule.reason:
         yield f"{indent}reason: {_scalar(rule.reason)}"
 
 
-def body(description: str, ceiling: Names | None, rules: list[RuleDraft], other_commands: Verdict) -> str:
+def body(
+    description: str, ceiling: Names | None, declared: ToolArguments, rules: list[RuleDraft], other_commands: Verdict
+) -> str:
     lines = ["schemaVersion: 2", f"description: {_scalar(description)}"]
     if ceiling:
         lines += ["tools:", *_list("allow", ceiling, "  ")]
+    if declared:
+        lines.append("toolArguments:")
+    for tool, kinds in declared.items():
+        lines.append(f"  {_scalar(tool)}: {{{', '.join(f'{_scalar(name)}: {kind}' for name, kind in kinds.items())}}}")
     if rules:
         lines.append("rules:")
     previous = ""
@@ -118,7 +125,7 @@ def footnotes(remarks: Sequence[str], entries: Sequence[ForeignEntry]) -> str:
     groups: dict[str, dict[str, None]] = {}
     for entry in entries:
         if entry.status != "carried":
-            groups.setdefault(f"{entry.status.capitalize()}: {entry.note}", {})[entry.source] = None
+            groups.setdefault(f"{entry.label.capitalize()}: {entry.note}", {})[entry.source] = None
     for heading, sources in groups.items():
         if lines:
             lines.append("#")

@@ -57,7 +57,7 @@ def _without_tokens(clauses: Sequence[Clause], seen: list[str]) -> Iterator[Clau
 
 def remove_tokens(found: Permissions) -> None:
     """Drop each allow clause that holds a token, and put a wildcard in the token's place in the others."""
-    for clauses in (found.commands, found.hosts, found.tools, *found.paths.values()):
+    for clauses in (found.commands, found.hosts, found.network, found.tools, *found.paths.values()):
         clauses[:] = _without_tokens(clauses, [])
     for entry in found.entries:
         entry.source = _replaced(entry.source, (), REDACTED)

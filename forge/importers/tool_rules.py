@@ -44,9 +44,10 @@ def _rule(clause: Clause, later: Sequence[Clause], spared: Names = ()) -> RuleDr
 def tool_clauses(permissions: Permissions) -> ToolClauses:
     default, *clauses = in_force(permissions.tools)
     rules = [_rule(clause, clauses[at:]) for at, clause in enumerate(clauses, 1) if clause.verdict != "allow"]
+    judged = (*_JUDGED_BY_ARGUMENTS, *(tool.name for tool in permissions.shell_tools))
     if default.verdict == "ask":
-        return ToolClauses(None, [*rules, _rule(default, clauses, _JUDGED_BY_ARGUMENTS)])
+        return ToolClauses(None, [*rules, _rule(default, clauses, judged)])
     if default.verdict == "allow":
         return ToolClauses(None, rules)
     usable = (each for each in clauses if each.verdict != "deny" and not each.only_tightens)
-    return ToolClauses(tuple(dict.fromkeys((*_JUDGED_BY_ARGUMENTS, *_names(usable)))), rules)
+    return ToolClauses(tuple(dict.fromkeys((*judged, *_names(usable)))), rules)

@@ -1,6 +1,7 @@
 """`forge import`: converts another agent's permission file to a preset."""
 
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -33,13 +34,14 @@ def import_file(
     imported = convert(source, form, layout)
     path = files.create(layout, PRESETS, "project", form if identity is None else identity, UNFORMATTED + imported.text)
     if as_json:
-        rows = [{"source": each.source, "status": each.status, "note": each.note} for each in imported.entries]
-        say_json({"preset": str(path), "entries": rows})
+        rows = [asdict(each) for each in imported.entries]
+        say_json({"preset": str(path), "wider": imported.wider, "entries": rows, "remarks": imported.remarks})
         return
     if imported.entries:
-        say_table(("Status", "Entry", "Note"), ((each.status, each.source, each.note) for each in imported.entries))
+        say_table(("Status", "Entry", "Note"), ((each.label, each.source, each.note) for each in imported.entries))
     for remark in imported.remarks:
         say(remark)
     counts = Counter(each.status for each in imported.entries)
-    say(f"Wrote {path}: {counts['carried']} carried, {counts['narrowed']} narrowed, {counts['lost']} lost.")
+    assumed = f"{counts['assumed']} assumed, " if counts["assumed"] else ""
+    say(f"Wrote {path}: {counts['carried']} carried, {counts['narrowed']} narrowed, {assumed}{counts['lost']} lost.")
     say(f"Read it, then use it with `pi --preset project:{path.stem}`.")

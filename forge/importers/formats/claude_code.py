@@ -11,6 +11,8 @@ from forge.base import domains
 from forge.base.tool_names import MCP_PREFIX, underscored
 from forge.config.models import Access, Names, Verdict
 from forge.importers.autocorrect import readings
+from forge.importers.formats.claude_code_names import HARMLESS_KEYS, OWN_FOLDER, PROTECTED, WORKTREES
+from forge.importers.formats.unread_keys import is_empty, report_unread
 from forge.importers.model import (
     ANYTHING,
     REDIRECT,
@@ -25,8 +27,8 @@ from forge.importers.model import (
 )
 from forge.importers.path_and_host_rules import hosts_around
 from forge.importers.path_patterns import escaped, from_gitignore
-from forge.importers.precedence import fits, literal
-from forge.importers.source import ForeignFile
+from forge.importers.precedence import fits, literal, verdict_on
+from forge.importers.source import ForeignFile, Members
 from forge.policy.toolset import SCRIPT_TOOLS
 
 _MODES: dict[str, Verdict] = {
@@ -34,7 +36,20 @@ _MODES: dict[str, Verdict] = {
     "dontAsk": "deny",
     "bypassPermissions": "allow",
 }
+_BLOCK_READS, _BLOCK_WRITES = "blockReadsOutsideWorkingDirectories", "blockWritesOutsideWorkingDirectories"
+_NO_BYPASS = "disableBypassPermissionsMode"
+_SWITCHES = {
+    _BLOCK_READS: (True, False),
+    _BLOCK_WRITES: (True, False),
+    _NO_BYPASS: ("disable",),
+    "disableAutoMode": ("disable",),
+}
 _KEYS = (*STRICTNESS, "defaultMode", "additionalDirectories")
+_NOTES = {
+    "hooks": "Hooks are not imported. Whatever they block is not blocked here.",
+    "enabledPlugins": "Plugins are not imported. Whatever their hooks block is not blocked here.",
+    "sandbox": "It is not imported. Commands run unconfined until you give this preset a sandbox.",
+}
 _FILE_READERS = ("ls", "cat", "head", "tail", "grep", "wc", "diff", "stat", "du", "find", "cd")
 _FIND_ACTS = ("find -delete", "find -exec*", "find -ok*", "find -fprint*", "find -fls")
 _READ_ONLY: dict[str, Names] = {
@@ -64,6 +79,7 @@ _OTHER_TOOLS = {
     "Agent": SUBAGENT_TOOLS,
     "PowerShell": ("powershell",),
 }
+_NO_COUNTERPART = ("TodoWrite", "TodoRead", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 _BY_LOWER_CASE = {name.lower(): name for name in ("Bash", "WebFetch", *_FILE_TOOLS, *_OTHER_TOOLS)}
 _ENTRY = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.DOTALL)
 _INSIDE_PARENTHESES = re.compile(r"(?<=\() | (?=\)\Z)")
@@ -113,10 +129,8 @@ class _SettingsReader:
         found, default = self.found, _MODES[self._mode]
         if self._mode == "plan":
             found.paths[Scope(access="write")].append(Clause("deny", ANYTHING, reason="This is plan mode."))
-        elif default != "allow" and any(each.verdict == "allow" for scope in _EDITS for each in found.paths[scope]):
-            for scope in (Scope(WRITING_TOOLS), _REDIRECTS):
-                guarded = scope._replace(comment="Claude Code never edits these unasked.")
-                found.paths[guarded].append(_spelt(Clause(default, ""), ("./.git/**", "./.claude/**")))
+        elif default != "allow":
+            self._protect(default)
         if any(each.verdict == "allow" and each.pattern.startswith(MCP_PREFIX) for each in found.tools):
             # Pi reaches MCP tools through its script tools. Allowing those is safe, since each call inside a script
             # is judged by itself.
@@ -128,6 +142,33 @@ class _SettingsReader:
             unnamed = _FILE_READERS
         if unnamed:
             found.paths[_SHELL_READS._replace(commands=unnamed)] = clauses
+
+    def _protect(self, default: Verdict) -> None:
+        """Adds Claude Code's protected paths, for each way of writing that the file allows."""
+        found, scopes = self.found, []
+        if any(each.verdict == "allow" for scope in _EDITS for each in found.paths[scope]):
+            scopes += [Scope(WRITING_TOOLS), _REDIRECTS]
+        if verdict_on("tee _", found.commands) == "allow":
+            scopes.append(Scope(access="write", commands=("tee",)))
+        for scope in scopes:
+            found.paths[scope._replace(comment="Claude Code never edits these unasked.")] += [
+                Clause(default, "*/.claude/*", spelt=(OWN_FOLDER,)),
+                Clause("allow", "*/.claude/worktrees/*", spelt=(WORKTREES,)),
+                _spelt(Clause(default, ""), PROTECTED),
+            ]
+
+    def block_outside(self, key: str) -> None:
+        """Adds one of the two switches that keep the file tools in the working folders, whatever is allowed."""
+        paths, comment = self.found.paths, f"{key} is on."
+        inside = _spelt(Clause("allow", ""), ("./**", *self._folders))
+        tools = WRITING_TOOLS if key == _BLOCK_WRITES else ("read", "grep", "find", "ls")
+        paths[Scope(tools, comment=comment)] += [Clause("deny", ANYTHING), inside]
+        if key == _BLOCK_WRITES:
+            settings = _spelt(Clause("deny", ""), ("**/.claude/settings{,.local}.json",))
+            paths[Scope(tools, comment=comment)].append(settings)
+        else:
+            asked = Clause("deny" if self._mode == "dontAsk" else "ask", ANYTHING)
+            paths[Scope(("bash",), comment=comment)] += [asked, inside]
 
     def entry(self, verdict: Verdict, text: str) -> None:
         row = self.found.row(text)
@@ -177,7 +218,7 @@ class _SettingsReader:
         elif tool == "WebFetch":
             self._host(clause, specifier or ANYTHING)
         elif not (tool in _OTHER_TOOLS or tool.startswith(MCP_PREFIX)):
-            clause.lose(f"Pi has no {tool} tool.")
+            clause.lose(f"Pi has no {tool} tool.", harmless=tool in _NO_COUNTERPART)
         elif specifier not in (None, ANYTHING) and clause.verdict == "allow":
             clause.lose("Forge cannot allow a part of this tool.")
         elif tool in _OTHER_TOOLS:
@@ -202,9 +243,9 @@ class _SettingsReader:
             for scope in scopes:
                 self.found.paths[scope].append(clause)
         elif pattern is None or not (scopes or restricts):
-            clause.lose(f"Pi has no {tool} tool.")
+            clause.lose(f"Pi has no {tool} tool.", harmless=True)
         elif pattern.startswith("!"):
-            clause.lose("Forge does not take a negated pattern back from the others.")
+            clause.lose("Forge does not take a negated pattern back from the others.", harmless=True)
         elif restricts:
             access: Access = "write" if tool in _WRITERS else "read"
             scope = Scope() if stops_edits else Scope(access=access)
@@ -242,19 +283,27 @@ def _report_key(found: Permissions, name: str, value: object) -> None:
     values = value if isinstance(value, list) and value else [value]
     for each in values:
         text = each if isinstance(each, str) else json.dumps(each)
-        found.row(f"{name}: {text}").lose(f"permissions.{name} was not imported. Forge reads {', '.join(_KEYS)}.")
+        note = f"permissions.{name} was not imported. Forge reads {', '.join(_KEYS)}."
+        found.row(f"{name}: {text}").lose(note, wider=meant != "allow" and not is_empty(value))
+
+
+def _mode(source: ForeignFile, settings: Members, *, may_bypass: bool) -> str:
+    mode = settings.get("defaultMode", source.data.get("defaultMode", "default"))
+    if not isinstance(mode, str) or mode not in _MODES:
+        raise source.problem_at(["defaultMode"], f"defaultMode must be one of {', '.join(_MODES)}.")
+    return "default" if mode == "bypassPermissions" and not may_bypass else mode
 
 
 def read(source: ForeignFile) -> Permissions:
     settings = source.members(source.data.get("permissions"), "permissions")
-    mode = settings.get("defaultMode", source.data.get("defaultMode", "default"))
-    if not isinstance(mode, str) or mode not in _MODES:
-        raise source.problem_at(["defaultMode"], f"defaultMode must be one of {', '.join(_MODES)}.")
+    switches = {name: value for name, value in settings.items() if value in _SWITCHES.get(name, ())}
+    mode = _mode(source, settings, may_bypass=_NO_BYPASS not in switches)
     folders = source.texts(settings.get("additionalDirectories"), "permissions", "additionalDirectories")
     allowed = set(source.texts(settings.get("allow"), "permissions", "allow"))
     reader = _SettingsReader(source, mode, tuple(map(_folder, folders)), allowed)
     reader.defaults()
-    unknown = [(name, value) for name, value in (*settings.replaced, *settings.items()) if name not in _KEYS]
+    known = (*_KEYS, *switches)
+    unknown = [(name, value) for name, value in (*settings.replaced, *settings.items()) if name not in known]
     for verdict in STRICTNESS:
         # Claude Code would use the last of two lists with one name, but the author meant both denials.
         earlier = [value for name, value in settings.replaced if name == verdict]
@@ -268,8 +317,13 @@ def read(source: ForeignFile) -> Permissions:
             for text in source.texts(value, "permissions", name):
                 reader.entry(verdict, text)
     reader.finish()
+    for name, value in switches.items():
+        reader.found.row(f"{name}: {str(value).lower()}")
+        if value and name in (_BLOCK_READS, _BLOCK_WRITES):
+            reader.block_outside(name)
     for name, value in unknown:
         _report_key(reader.found, name, value)
+    report_unread(reader.found, source.data, ("permissions", "defaultMode", *HARMLESS_KEYS), notes=_NOTES)
     if mode == "auto":
         reader.found.remarks.append("defaultMode: auto lets a model decide. Here those calls ask.")
     return reader.found

@@ -8,15 +8,29 @@ import shlex
 import warnings
 from typing import Any
 
-from forge.config.models import Verdict
+from forge.base import domains
+from forge.config.models import Names, Verdict
 from forge.importers.autocorrect import readings
-from forge.importers.model import ANYTHING, REDIRECT, STRICTNESS, WRITING_TOOLS, Clause, Permissions, Scope
+from forge.importers.model import (
+    ANYTHING,
+    REDIRECT,
+    STRICTNESS,
+    UNKNOWN_KEY,
+    WRITING_TOOLS,
+    Clause,
+    ForeignEntry,
+    Permissions,
+    Scope,
+)
 from forge.importers.precedence import literal
 from forge.importers.source import MAX_DEPTH, MAX_ENTRIES, ForeignFile
 
 _MAX_VALUES = 200_000
 _DECISIONS: dict[str, Verdict] = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
 _PARAMETERS = ("pattern", "decision", "match", "not_match", "justification")
+_NETWORK_PARAMETERS = ("host", "protocol", "decision", "justification")
+_NETWORK_DECISIONS: dict[str, Verdict] = {**_DECISIONS, "deny": "deny"}
+_HOST_AND_PORT = re.compile(r"(\[.*\]|[^:]*):\d+")
 _STRING_OR_GAP = re.compile(r"""("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?:\s|#.*)+""")
 
 
@@ -27,8 +41,8 @@ def _are_words(value: Any) -> bool:
 class _RulesReader:
     """Collects the clauses of one rules file, a statement at a time.
 
-    It knows only `prefix_rule`, `host_executable` and constants that are set once. Any other code is an error, since
-    skipping it could drop a restriction.
+    It knows only calls, and constants that are set once. Any other code is an error, since skipping it could drop a
+    restriction unseen.
     """
 
     def __init__(self, source: ForeignFile) -> None:
@@ -43,12 +57,16 @@ class _RulesReader:
                 self._names[name] = node.value
             case ast.Expr(value=ast.Call(func=ast.Name(id="prefix_rule")) as call):
                 self._rule(call)
+            case ast.Expr(value=ast.Call(func=ast.Name(id="network_rule")) as call):
+                self._network_rule(call)
             case ast.Expr(value=ast.Call(func=ast.Name(id="host_executable"))):
                 self.found.row(self._quoted(node)).lose("Forge does not pin a program to its paths.")
+            case ast.Expr(value=ast.Call(func=ast.Name(id=name))):
+                self.found.row(f"{name}(...)").lose("Forge does not know this function.", wider=True)
             case ast.Expr(value=ast.Constant(value=str())):
                 pass
             case _:
-                cause = "Forge reads only prefix_rule(...), host_executable(...) and constants that are set once."
+                cause = "Forge reads only calls, such as prefix_rule(...), and constants that are set once."
                 raise self._source.problem(node.lineno, cause)
 
     def _quoted(self, node: ast.stmt | ast.expr | ast.keyword) -> str:
@@ -70,12 +88,43 @@ class _RulesReader:
                 return self._value(self._names[name], depth + 1)
         raise self._source.problem(node.lineno, "Forge reads only strings, lists and constants here.")
 
-    def _rule(self, call: ast.Call) -> None:
-        nodes = dict(zip(_PARAMETERS, call.args, strict=False)) | {str(each.arg): each.value for each in call.keywords}
-        if unknown := sorted(nodes.keys() - set(_PARAMETERS)):
-            raise self._source.problem(nodes[unknown[0]].lineno, f"prefix_rule has no argument {unknown[0]}.")
+    def _arguments(self, call: ast.Call, function: str, parameters: Names) -> dict[str, ast.expr]:
+        """Returns the call's known arguments by name."""
+        nodes = dict(zip(parameters, call.args, strict=False))
+        nodes |= {each.arg: each.value for each in call.keywords if each.arg}
         if len(nodes) < len(call.args) + len(call.keywords):
-            raise self._source.problem(call.lineno, "prefix_rule has an argument twice, or too many.")
+            raise self._source.problem(call.lineno, f"{function} has an argument twice, or too many.")
+        return {name: node for name, node in nodes.items() if name in parameters}
+
+    def _row(self, call: ast.Call, function: str, parameters: Names, verdict: Verdict) -> ForeignEntry:
+        """Adds the call's row to the report, and one for each unknown argument.
+
+        Such an argument may be a condition or a misspelt `decision`, so an allow that has one is lost.
+        """
+        row = self.found.row(self._written(call, function, parameters))
+        for name in (each.arg for each in call.keywords if each.arg not in parameters):
+            self.found.row(f"{function}: {name}").lose(UNKNOWN_KEY, wider=True)
+            if verdict == "allow":
+                row.lose(f"Its argument {name} may limit what it allows.")
+        return row
+
+    def _network_rule(self, call: ast.Call) -> None:
+        nodes = self._arguments(call, "network_rule", _NETWORK_PARAMETERS)
+        given = {name: self._value(node) for name, node in nodes.items()}
+        host = given["host"].strip() if isinstance(given.get("host"), str) else ""
+        host = domains.canonical(with_port[1] if (with_port := _HOST_AND_PORT.fullmatch(host)) else host)
+        if "*" in host or not domains.is_pattern(host):
+            raise self._source.problem(call.lineno, "host must be one name or address, with no scheme, path or *.")
+        if (verdict := _NETWORK_DECISIONS.get(str(given.get("decision")))) is None:
+            raise self._source.problem(call.lineno, "decision must be allow, prompt, deny or forbidden.")
+        row = self._row(call, "network_rule", _NETWORK_PARAMETERS, verdict)
+        if row.status != "lost":
+            # In Codex the last allow or deny of a host wins, whatever its protocol, and a prompt lifts no denial.
+            reason = str(given.get("justification", ""))
+            self.found.network.append(Clause(verdict, host, row, reason, only_tightens=verdict == "ask"))
+
+    def _rule(self, call: ast.Call) -> None:
+        nodes = self._arguments(call, "prefix_rule", _PARAMETERS)
         given = {name: self._value(node) for name, node in nodes.items()}
         pattern, decision = given.get("pattern"), given.get("decision", "allow")
         choices = []
@@ -88,7 +137,9 @@ class _RulesReader:
         if str(decision) not in _DECISIONS:
             raise self._source.problem(nodes["decision"].lineno, "decision must be allow, prompt or forbidden.")
         verdict, reason = _DECISIONS[decision], str(given.get("justification", ""))
-        row = self.found.row(self._written(call))
+        row = self._row(call, "prefix_rule", _PARAMETERS, verdict)
+        if row.status == "lost":
+            return
         for words in itertools.product(*choices):
             spellings = [words] if verdict == "allow" else [words, *map(str.split, readings(" ".join(words)))]
             for command in map(shlex.join, spellings):
@@ -101,16 +152,17 @@ class _RulesReader:
         for example in examples:
             self.found.examples.append((shlex.join(example) if _are_words(example) else str(example), verdict))
 
-    def _written(self, call: ast.Call) -> str:
-        """Returns a call's text for the report. A call of several lines is cut to its pattern and decision."""
+    def _written(self, call: ast.Call, function: str, parameters: Names) -> str:
+        """Returns a call's text for the report. One with several lines or an unknown argument is cut short."""
+        shown = parameters[: parameters.index("decision") + 1]
         kept: list[ast.expr | ast.keyword] = [
-            *call.args[:2],
-            *(each for each in call.keywords if each.arg in _PARAMETERS[:2]),
+            *call.args[: len(shown)],
+            *(each for each in call.keywords if each.arg in shown),
         ]
-        if call.lineno == call.end_lineno:
+        if call.lineno == call.end_lineno and all(each.arg in parameters for each in call.keywords):
             return self._quoted(call)
         rest = ["..."] if len(kept) < len(call.args) + len(call.keywords) else []
-        return f"prefix_rule({', '.join([*map(self._quoted, kept), *rest])})"
+        return f"{function}({', '.join([*map(self._quoted, kept), *rest])})"
 
 
 def read(source: ForeignFile) -> Permissions:
@@ -134,5 +186,5 @@ def read(source: ForeignFile) -> Permissions:
         guarded = scope._replace(comment="Codex's sandbox keeps these read-only.")
         found.paths[guarded].append(Clause("ask", "guarded", spelt=("./.git/**", "./.codex/**", "./.agents/**")))
     found.remarks.append("Codex leaves the commands that no rule names to its sandbox. Here they ask.")
-    found.remarks.append("Codex's rules say nothing of web and MCP tools, so this preset does not limit them.")
+    found.remarks.append("Codex's rules say nothing of web and MCP tools, so only a network_rule limits them here.")
     return found

@@ -56,7 +56,7 @@ def _by_keys(source: ForeignFile) -> str | None:
 
 
 def recognise(source: ForeignFile) -> str:
-    if source.path.suffix == ".rules" or re.search(r"(?m)^prefix_rule\s*\(", source.text):
+    if source.path.suffix == ".rules" or re.search(r"(?m)^(prefix|network)_rule\s*\(", source.text):
         return CODEX
     if name := _by_place(source.path) or _by_keys(source):
         return name

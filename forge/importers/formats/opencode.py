@@ -4,7 +4,16 @@ from collections.abc import Iterator
 
 from forge.base.tool_names import MCP_PREFIX
 from forge.importers.autocorrect import as_meant
-from forge.importers.formats.permission_map import as_command, as_host, as_tools, as_whole_tool, by_tool, clause_of
+from forge.importers.formats.permission_map import (
+    as_command,
+    as_host,
+    as_tools,
+    as_whole_tool,
+    by_tool,
+    clause_of,
+    report_if_unknown,
+)
+from forge.importers.formats.unread_keys import report_unread
 from forge.importers.model import ANYTHING, SEARCH_TOOLS, SUBAGENT_TOOLS, WRITING_TOOLS, Clause, Permissions, Scope
 from forge.importers.precedence import fits
 from forge.importers.source import ForeignFile, Members
@@ -26,6 +35,26 @@ _NOT_IN_PI = ("skill", "doom_loop", "lsp", "question", "todoread", "todowrite", 
 _OWN = ("bash", "read", "edit", "external_directory", "webfetch", *_SEARCHES, *_OTHER_TOOLS)
 _OTHER_NAMES = {"shell": "bash", "subagent": "task"}
 _EDITING = ("write", "patch", "multiedit", "apply_patch")
+_PERMISSION_KEYS = ("tools", "permission", "permissions")
+_AGENT_LISTS = ("agent", "agents", "mode")
+# The keys below decide no call.
+_HARMLESS = (
+    *("$schema", "logLevel", "server", "command", "skills", "reference", "references", "watcher", "snapshot", "share"),
+    *("autoshare", "autoupdate", "disabled_providers", "enabled_providers", "model", "small_model", "username"),
+    *("provider", "formatter", "lsp", "instructions", "layout", "attachment", "enterprise", "tool_output", "shell"),
+    *("compaction", "theme", "keybinds", "tui"),
+)
+_HARMLESS_IN_AGENT = (
+    *("model", "variant", "temperature", "top_p", "prompt", "description", "mode", "hidden", "options", "color"),
+    *("steps", "maxSteps", "disable", "reasoningEffort", "textVerbosity"),
+)
+_HARMLESS_IN_SERVER = ("type", "command", "cwd", "environment", "enabled", "timeout", "url", "headers", "oauth")
+_HARMLESS_EXPERIMENTS = ("disable_paste_summary", "batch_tool", "openTelemetry", "continue_loop_on_deny", "mcp_timeout")
+_NOTES = {
+    "plugin": "Plugins are not imported. Whatever they block is not blocked here.",
+    "default_agent": "An agent's own permissions are not imported.",
+    "subagent_depth": "Forge does not limit how deep subagents go.",
+}
 
 
 def _own(found: Permissions, tool: str, clause: Clause) -> None:
@@ -59,7 +88,7 @@ def _outside(found: Permissions, clause: Clause) -> None:
 
 def _add(found: Permissions, tool: str, clause: Clause) -> None:
     if tool in _NOT_IN_PI:
-        clause.lose(f"Pi has no {tool} for Forge to gate.")
+        clause.lose(f"Pi has no {tool} for Forge to gate.", harmless=tool not in ("skill", "doom_loop"))
     elif tool in _EDITING and clause.verdict == "allow":
         clause.lose(f"OpenCode judges {tool} as edit, so it allowed nothing.")
     elif tool in _EDITING:
@@ -75,6 +104,7 @@ def _add(found: Permissions, tool: str, clause: Clause) -> None:
                 _own(found, name, clause)
         names = [tool] if tool == ANYTHING or tool.startswith(MCP_PREFIX) else [tool, *mcp_names(tool)]
         found.tools += [each for whole in as_whole_tool(clause) for each in as_tools(whole, names)]
+        report_if_unknown(tool, clause)
 
 
 def _clauses(source: ForeignFile, found: Permissions, holder: Members, *keys: str) -> Iterator[tuple[str, Clause]]:
@@ -103,7 +133,20 @@ def _clauses(source: ForeignFile, found: Permissions, holder: Members, *keys: st
             raise source.problem_at((*keys, "permissions"), "permissions must list {action, resource, effect}.")
         tool, pattern = str(rule["action"]), rule["resource"]
         clause = clause_of(source, found, (*keys, "permissions", tool, pattern), pattern, rule.get("effect"))
+        report_unread(found, rule, ("action", "resource", "effect"), *keys, "permissions", tool, pattern)
         yield _OTHER_NAMES.get(tool, tool), clause
+
+
+def _report_other_keys(source: ForeignFile, found: Permissions) -> None:
+    data = source.data
+    report_unread(found, data, (*_PERMISSION_KEYS, *_AGENT_LISTS, *_HARMLESS, "mcp", "experimental"), notes=_NOTES)
+    experiments = source.members(data.get("experimental"), "experimental")
+    report_unread(found, experiments, _HARMLESS_EXPERIMENTS, "experimental")
+    for name, server in source.members(data.get("mcp"), "mcp").items():
+        if isinstance(server, dict):
+            report_unread(found, server, _HARMLESS_IN_SERVER, "mcp", name)
+        else:
+            report_unread(found, {name: server}, (), "mcp")
 
 
 def read(source: ForeignFile) -> Permissions:
@@ -116,8 +159,11 @@ def read(source: ForeignFile) -> Permissions:
     for tool, clause in _clauses(source, found, source.data):
         for name, reading in as_meant(tool, clause):
             _add(found, name, reading)
-    for key in ("agent", "agents", "mode"):
+    for key in _AGENT_LISTS:
         for name, agent in source.members(source.data.get(key), key).items():
-            for _, clause in _clauses(source, found, source.members(agent, key, name), key, name):
+            settings = source.members(agent, key, name)
+            for _, clause in _clauses(source, found, settings, key, name):
                 clause.lose(f"It is for the agent {name} only. Give that a preset of its own.")
+            report_unread(found, settings, (*_PERMISSION_KEYS, *_HARMLESS_IN_AGENT), key, name)
+    _report_other_keys(source, found)
     return found

@@ -5,10 +5,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from forge.base.tool_names import MCP_PREFIX, underscored
+from forge.config.known_tools import known_packages
 from forge.config.models import Verdict
-from forge.importers.model import ANYTHING, STRICTNESS, Clause, Permissions
+from forge.importers.formats.unread_keys import report_unread
+from forge.importers.model import (
+    ANYTHING,
+    FETCH_TOOLS,
+    SEARCH_TOOLS,
+    STRICTNESS,
+    SUBAGENT_TOOLS,
+    UNKNOWN_KEY,
+    Clause,
+    Permissions,
+)
 from forge.importers.path_and_host_rules import hosts_around
 from forge.importers.source import ForeignFile, Members
+from forge.policy.toolset import PI_TOOLS, SCRIPT_TOOLS
+
+_REPLACED = "The same key comes again, and replaces it."
 
 
 def clause_of(source: ForeignFile, found: Permissions, keys: tuple[str, ...], pattern: str, value: Any) -> Clause:
@@ -17,6 +31,8 @@ def clause_of(source: ForeignFile, found: Permissions, keys: tuple[str, ...], pa
     if verdict is None:
         raise source.problem_at(keys, f"{': '.join(keys)} must be allow, ask or deny.")
     row = found.row(f"{': '.join(keys[1:] if keys[0] == 'permission' and keys[1:] else keys)}: {verdict}")
+    if isinstance(value, dict):
+        report_unread(found, value, ("action", "reason"), *keys)
     return Clause(verdict, re.sub(r"\*+", "*", pattern), row, reason if isinstance(reason, str) else "")
 
 
@@ -26,7 +42,7 @@ def clauses_in(source: ForeignFile, found: Permissions, value: Any, *keys: str) 
         yield clause_of(source, found, keys, ANYTHING, value)
         return
     for pattern, action in value.replaced:
-        clause_of(source, found, (*keys, pattern), pattern, action).lose("The same key comes again, and replaces it.")
+        clause_of(source, found, (*keys, pattern), pattern, action).lose(_REPLACED, harmless=True)
     for pattern, action in value.items():
         yield clause_of(source, found, (*keys, pattern), pattern, action)
 
@@ -38,9 +54,17 @@ def by_tool(source: ForeignFile, found: Permissions, value: Any, *keys: str) -> 
     tools = source.members(value, *keys)
     for tool, patterns in tools.replaced:
         for clause in clauses_in(source, found, patterns, *keys, tool):
-            clause.lose("The same key comes again, and replaces it.")
+            clause.lose(_REPLACED, harmless=True)
     for tool, patterns in tools.items():
         yield from ((tool, clause) for clause in clauses_in(source, found, patterns, *keys, tool))
+
+
+def report_if_unknown(tool: str, clause: Clause) -> None:
+    """Marks a clause whose key may be a tool's name, or a kind of permission that is newer than Forge."""
+    known = [*PI_TOOLS, *SCRIPT_TOOLS, *FETCH_TOOLS, *SEARCH_TOOLS, *SUBAGENT_TOOLS]
+    known += [name for package in known_packages().values() for name in package.get("toolArguments", ())]
+    if clause.entry and not (tool in known or "*" in tool or tool.startswith(MCP_PREFIX)):
+        clause.entry.assume(f"{UNKNOWN_KEY} It is taken for a tool's name.", wider=clause.verdict != "allow")
 
 
 def as_command(clause: Clause) -> Clause:

@@ -21,7 +21,7 @@ SETTINGS = {
         "ask": ["Bash(touch asked*)"],
         "deny": ["Bash(mkdir:*)", "Bash(touch .)", "Write(src/fixed)", "Read keys/**", "Bash(curl *|sh*)"],
     },
-    "hooks": {},
+    "hooks": {"PreToolUse": []},
 }
 RULES = """\
 SHARE = ["push", "send-pack"]
@@ -116,7 +116,7 @@ def test_other_tools_get_the_verdict_of_the_source(work, default):
     assert verdicts(work, OPENCODE, content, expected) == expected
     imported = converted(work, OPENCODE, content)
     assert ("\ntools:" in imported.text) == (default == "deny")
-    assert {each.status for each in imported.entries} == {"carried"}
+    assert [each.status for each in imported.entries] == ["carried", "carried", "carried", "assumed"]
 
 
 def test_the_older_layout_judges_whole_lines(work):
@@ -177,11 +177,11 @@ def test_the_command_reports_and_never_overwrites(work):
     work.write(CLAUDE, json.dumps(SETTINGS))
     report = json.loads(forge_cli("import", CLAUDE, "--as", "team", "--json").stdout)
     written = [entry for entries in SETTINGS["permissions"].values() for entry in entries]
-    assert [row["source"] for row in report["entries"]] == written
-    assert [row["source"] for row in report["entries"] if row["status"] != "carried" and row["note"]] == ["Skill(a)"]
+    assert [row["source"] for row in report["entries"]] == [*written, "hooks"]
+    assert [row["source"] for row in report["entries"] if row["status"] != "carried"] == ["Skill(a)", "hooks"]
     path = work.project / ".pi/forge/presets/team.yaml"
     text = path.read_text()
-    assert report["preset"] == str(path) and "#   Skill(a)" in text and "# hooks" in text
+    assert report["preset"] == str(path) and "#   Skill(a)" in text and "#   hooks" in text
     assert "autoActivate" not in text and forge_cli("check").returncode == 0
     work.write(CLAUDE, "{}")
     again = forge_cli("import", CLAUDE, "--as", "team")

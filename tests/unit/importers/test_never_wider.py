@@ -115,9 +115,15 @@ def pi_permission_system(data, tool, subject, layout):
     subjects = [subject, server, f"{server}_{own}", f"mcp__{server}__{own}"] if tool == "mcp" else [name]
     key = {"web": "fetch_content", "other": subject}.get(tool, tool)
     found = [last_match(permission, key, subjects, "ask", layout)]
-    if tool in ("read", "edit", "write"):
-        found.append(last_match({"path": permission.get("path", {})}, "path", subjects, "allow", layout))
-        found += [last_match(permission, "external_directory", subjects, "ask", layout)] * (name == subject)
+    for access in {"read": ["read"], "write": ["write"], "edit": ["read", "write"]}.get(tool, ()):
+        verdict = "allow"
+        for key in ("path", f"path_{access}"):
+            verdict = last_match({key: permission.get(key, {})}, key, subjects, verdict, layout)
+        found.append(verdict)
+        verdict = last_match({"*": permission.get("*", {})}, "*", subjects, "ask", layout)
+        for key in ("external_directory", f"external_directory_{access}"):
+            verdict = last_match({key: permission.get(key, {})}, key, subjects, verdict, layout)
+        found += [verdict] * (name == subject)
     return strictest(found)
 
 
@@ -263,8 +269,11 @@ def test_opencode(data):
 @given(
     in_any_order(
         bash=maps(COMMAND_PATTERNS, 6),
-        **dict.fromkeys(("read", "write", "path"), maps(WILD_PATHS)),
-        external_directory=maps(["*", "~/*", "/srv/**", "/srv/b/*", "~/.ssh/*"]),
+        **dict.fromkeys(("read", "write", "path", "path_read", "path_write"), maps(WILD_PATHS)),
+        **dict.fromkeys(
+            ("external_directory", "external_directory_read", "external_directory_write"),
+            maps(["*", "~/*", "/srv/**", "/srv/b/*", "~/.ssh/*"]),
+        ),
         mcp=maps(["*", "hub", "hub:get", "hub_*", "hub_get_all", "my-db:*", "mcp__hub__drop", "*drop"]),
         **dict.fromkeys(("*", "edit", "fetch_content", "deploy"), verdicts),
     )
