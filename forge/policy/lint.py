@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from forge.base.errors import Diagnostic, warning
 from forge.base.globs import with_plain_brackets
-from forge.base.tool_names import grants, permitted, restriction_on
+from forge.base.tool_names import grants, permitted, restriction_on, restricts
 from forge.config.command_words import words_of
 from forge.config.models import Rule
 from forge.config.node import origin_of
@@ -73,7 +73,7 @@ class Shadows:
         return next((rule for _, entry, rule in candidates if entry.restricts(step)), None)
 
 
-def _never_matches(rule: Rule, owner: RuleSet) -> str | None:
+def _never_matches(rule: Rule, owner: RuleSet, rulebook: Rulebook) -> str | None:
     """The reason why a rule can never match, or None if it can."""
 
     def can_run(tool: str) -> bool:
@@ -85,7 +85,9 @@ def _never_matches(rule: Rule, owner: RuleSet) -> str | None:
     elif rule.paths:
         applies_to = ("bash", *FILE_TOOLS)
     if applies_to and rule.tools and not any(restriction_on(tool, rule.tools) for tool in applies_to):
-        return f"{'commands' if rule.commands else 'paths'} apply only to {', '.join(applies_to)}"
+        declared = [tool for tool, _, kind in rulebook.declarations.every() if kind == "shell" or not rule.commands]
+        if not any(restricts(own, tool) or restricts(tool, own) for tool in declared for own in rule.tools):
+            return f"{'commands' if rule.commands else 'paths'} apply only to {', '.join(applies_to)}"
     tools = rule.tools or applies_to
     if tools and not any("*" in tool or "__" in tool or can_run(tool) for tool in tools):
         return "the preset's tools already forbid everything that it applies to"
@@ -148,7 +150,7 @@ def lint_rules(rulebook: Rulebook) -> Iterator[Diagnostic]:
     confined = rulebook.sandbox_settings.own is not None
     for matcher, owner in rulebook.owners.items():
         rule = matcher.rule
-        if reason := _never_matches(rule, owner):
+        if reason := _never_matches(rule, owner, rulebook):
             yield warning(rule.origin, f"this rule can never match: {reason}.")
             continue
         for name in _idle_exceptions(rule):
