@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from forge.base.tool_names import MCP_PREFIX
 from forge.importers.autocorrect import as_meant
@@ -165,16 +166,20 @@ def _settle_directions(found: Permissions, family: str) -> None:
         found.paths[other._replace(tools=("bash",), line=_OTHER_COMMAND, comment=comment)] = list(clauses)
 
 
+def _is_name(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and re.fullmatch(r"[\w.$-]+", value, re.ASCII) is not None
+
+
 def _shell_tools(source: ForeignFile, found: Permissions) -> Iterator[ShellTool]:
     for name, value in source.members(source.data.get("shellTools"), "shellTools").items():
         alias = source.members(value, "shellTools", name)
         command, folder = alias.get("commandArgument"), alias.get("workdirArgument", "")
-        if not (command and isinstance(command, str) and isinstance(folder, str)):
+        if not (_is_name(command) and (folder == "" or _is_name(folder))):
             cause = f"shellTools: {name} needs the name of an argument in commandArgument, and in any workdirArgument."
             raise source.problem_at(("shellTools", name), cause)
         row = found.row(f"shellTools: {name}")
         report_unread(found, alias, ("commandArgument", "workdirArgument"), "shellTools", name)
-        if name in PI_TOOLS or not re.fullmatch(r"[\w.-]+", name):
+        if name in PI_TOOLS or not _is_name(name):
             row.lose("It is not the name of another extension's tool.", wider=name != "bash")
         else:
             yield ShellTool(name, command, folder, row)

@@ -93,6 +93,7 @@ def test_a_shell_tool_gets_the_verdicts_of_bash(work, default):
     expected |= dict.fromkeys(("git push", "git tag --force", "cat keys/a"), "deny")
     assert {line: of("bash", command=line) for line in expected} == expected
     assert {line: of("run", cmd=line) for line in expected} == expected
+    assert of("run", script="ls") != "allow"
     assert of("run", cmd="git tag --force", command="ls") == of("run", cmd="cat a", workdir="keys") == "deny"
     assert (of("run", cmd="ls", workdir="src"), of("run", cmd="ls", workdir="/srv")) == ("allow", default)
 
@@ -104,6 +105,12 @@ def test_a_shell_tool_whose_folder_is_not_followed_asks(work):
     assert (rows["shellTools: run"], rows["shellTools: run_at"]) == ("carried", "narrowed")
     closed = {"shellTools": CONFIG["shellTools"], "permission": {"*": "allow", "bash": "deny"}}
     assert judge(work, PI, closed)("run", cmd="X=1") == "deny"
+
+
+def test_the_rules_of_a_shell_tool_draw_no_warning(work):
+    work.preset(converted(work, PI, CONFIG | {"permission": {"path_write": {"*.lock": "deny"}}}).text)
+    checked = forge_cli("check", "--strict")
+    assert checked.returncode == 0, checked.stdout
 
 
 @pytest.mark.slow
@@ -170,6 +177,7 @@ def test_a_codex_allow_with_an_unknown_argument_allows_nothing(work):
         (CODEX, "\nnetwork_rule('a.test', 'https')", ":2: decision must be"),
         (CODEX, "\nprefix_rule(['a'], **MORE)", ":2: prefix_rule has"),
         (PI, '{"shellTools": {\n"run": {"command": "cmd"}}}', ":2: shellTools: run needs"),
+        (PI, '{"shellTools": {\n"run": {"commandArgument": " cmd"}}}', ":2: shellTools: run needs"),
     ],
 )
 def test_a_broken_entry_gets_its_line(work, path, content, message):
