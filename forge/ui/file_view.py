@@ -24,7 +24,7 @@ from forge.ui.widgets import box, button, text
 
 _PANES: dict[Kind, dict[str, Callable[[OpenFile], object]]] = {
     PRESETS: {"Try a call": TrialPane, "Tests": tests_pane, "Preview": PreviewPane},
-    POLICIES: {"Try a call": TrialPane},
+    POLICIES: {"Try a call": TrialPane, "Tests": tests_pane},
 }
 
 

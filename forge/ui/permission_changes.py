@@ -26,8 +26,12 @@ def _finding(finding: Finding) -> None:
 
 
 def show_consequences(store: Store, found: Mapping[str, Difference]) -> None:
-    for selector, difference in found.items():
-        under = f", under {store.short(selector)}" if len(found) > 1 else ""
+    for name, difference in found.items():
+        # Children often change just as their parent does, and one list then serves for them all.
+        alike = [other for other in found if found[other] == difference]
+        if name != alike[0]:
+            continue
+        under = f", under {store.brief(' and '.join(alike))}"
         for direction, findings in (("Wider", difference.wider), ("Narrower", difference.narrower)):
             if findings:
                 with widgets.named(box("stack tight"), direction).props("role=group"):
@@ -43,7 +47,8 @@ def show_consequences(store: Store, found: Mapping[str, Difference]) -> None:
 async def review_of(store: Store, files: Files) -> ChangeReview:
     """Review a whole change: the new content of each file, or None for one that is deleted."""
     if any(path.parent.name in PROFILES.folders and content is not None for path, content in files.items()):
-        await store.pi.learn()
+        # Pi may have gained a model or its credentials since it was last asked.
+        await store.pi.learn(again=True)
     models = store.pi.thinking_levels
     return await in_worker(QUICK, lambda: review_change(Workspace(store.layout, files, models)))
 

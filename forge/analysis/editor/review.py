@@ -10,7 +10,7 @@ from forge.analysis.diff.compare import compare
 from forge.analysis.diff.findings import Difference
 from forge.analysis.editor.catalog import documents
 from forge.analysis.editor.startup import startup
-from forge.analysis.editor.trial import CaseResult, run_policy_tests, run_tests
+from forge.analysis.editor.trial import CaseResult, run_tests_of
 from forge.analysis.editor.workspace import Workspace
 from forge.base.errors import ConfigError, Diagnostic, ForgeError, error, errors_in, warning
 from forge.config.auto_activate import profile_preset
@@ -63,8 +63,7 @@ def _failures(workspace: Workspace, kind: Kind, document: Document) -> list[Case
     # Tests cannot run under a broken file, and its error is reported in their place.
     with suppress(ForgeError):
         if kind in (PRESETS, POLICIES) and (document.model and (document.model.tests or document.model.extends)):
-            report = (run_tests if kind is PRESETS else run_policy_tests)(workspace, document.path)
-            return [each for each in report.results if not each.passed]
+            return [each for each in run_tests_of(workspace, kind, document.path).results if not each.passed]
     return []
 
 

@@ -16,8 +16,11 @@ class Startup(NamedTuple):
     profile: Document | None = None
     errors: tuple[Diagnostic, ...] = ()
     """Why Pi stops."""
-    needs_trust: bool = False
-    """Whether Pi stops in any case unless it trusts the project."""
+
+    @property
+    def needs_trust(self) -> bool:
+        """Whether Pi starts only if it trusts the project."""
+        return bool(self.gate and _needs_trust(self.gate))
 
     @property
     def sources(self) -> list[str]:
@@ -58,4 +61,30 @@ def startup(workspace: Workspace) -> Startup:
         return Startup(None, errors=(error(None, str(problem)),))
     if profile and (errors := workspace.model_errors(profile.model)):
         return Startup(None, errors=tuple(errors))
-    return Startup(gate, profile, needs_trust=_needs_trust(gate))
+    return Startup(gate, profile)
+
+
+class FirstPage(NamedTuple):
+    """A `Startup` in plain values, for the editor's first page."""
+
+    sentences: list[str]
+    errors: tuple[Diagnostic, ...]
+    has_profile: bool
+
+
+def first_page(workspace: Workspace) -> FirstPage:
+    found = startup(workspace)
+    if not found.gate:
+        return FirstPage(["Without --preset, Pi stops here."], found.errors, has_profile=False)
+    said = [f"Unless it is told otherwise, Pi {found.summary}."]
+    if not found.sources:
+        said = ["No preset applies by itself here. Choose one with pi --preset, or switch that on in its Settings."]
+    if found.needs_trust:
+        said.append("Pi must trust this project, or it stops.")
+    if (preset := found.gate.preset) and preset.model.hosts:
+        said.append(f"It must be Pi {' or '.join(preset.model.hosts)}, or it stops.")
+    if found.profile and workspace.models is None:
+        said.append("It must have the profile's model and thinking level, or it stops.")
+    if policies := [each.path for each in found.gate.rulebook.policies]:
+        said.append(f"{'A policy holds' if len(policies) == 1 else 'Policies hold'} too: {', '.join(policies)}.")
+    return FirstPage(said, (), has_profile=bool(found.profile))

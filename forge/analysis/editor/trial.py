@@ -13,6 +13,7 @@ from forge.analysis.offline import OfflineGate, restricted_by, started_plainly
 from forge.analysis.preview import preset_of
 from forge.analysis.tools import Inventory
 from forge.base.errors import ConfigError, ForgeError, Origin
+from forge.config.library import POLICIES, Kind
 from forge.config.models import Case, Rule
 from forge.config.parse.syntax import Location
 from forge.editing.splice import Source
@@ -177,3 +178,7 @@ def run_policy_tests(workspace: Workspace, path: str) -> SuiteReport:
     gate, policy = workspace.open(NONE), workspace.library.policy_at(Path(path)).valid()
     gate = next((alone for each, alone in extended_policies(gate) if each.path == path), gate)
     return _run_suite(gate, policy.tests, policy.rules)
+
+
+def run_tests_of(workspace: Workspace, kind: Kind, path: str) -> SuiteReport:
+    return (run_policy_tests if kind is POLICIES else run_tests)(workspace, path)

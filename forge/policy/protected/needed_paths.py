@@ -18,8 +18,8 @@ from forge.policy.protected.installations import Installations
 from forge.policy.protected.other_folders import is_crowded, linked_dot_files
 from forge.policy.protected.pi_settings import AGENTS_FOLDER, agents_folders, find_for_the_model
 
-_CONTEXT_FILES = ("AGENTS.md", "AGENTS.override.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
-_FOR_THE_MODEL = (*_CONTEXT_FILES, "SYSTEM.md", "APPEND_SYSTEM.md", "skills", "prompts", "git")
+CONTEXT_FILES = ("AGENTS.md", "AGENTS.override.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
+_FOR_THE_MODEL = (*CONTEXT_FILES, "SYSTEM.md", "APPEND_SYSTEM.md", "skills", "prompts", "git")
 _PI_PROGRAMS = ("bin", "npm")
 _ENVIRONMENTS = (".venv", "venv")
 
@@ -76,7 +76,7 @@ class NeededPaths:
         layout = self._layout
         yield from (str(layout.agent / name) for name in _FOR_THE_MODEL)
         yield str(layout.home / AGENTS_FOLDER / "skills")
-        above = [os.path.join(folder, name) for folder in lineage(str(layout.cwd)) for name in _CONTEXT_FILES]
+        above = [os.path.join(folder, name) for folder in lineage(str(layout.cwd)) for name in CONTEXT_FILES]
         above += [f"{folder}/skills" for folder in agents_folders(layout)]
         # A link in the project could be the agent's, and lead to any file.
         yield from (path for path in above if not inside(path, self._top) and self._disk.exists(path))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nicegui import ui
 
+from forge.analysis.editor.surroundings import surroundings
 from forge.analysis.editor.workspace import Workspace
 from forge.analysis.preview import Preview, offline_preview, request_text
 from forge.base.errors import ForgeError
@@ -12,9 +13,11 @@ from forge.editing.draft import as_text
 from forge.ui import widgets
 from forge.ui.panes.captured import captured_requests
 from forge.ui.state.open_file import OpenFile
-from forge.ui.state.workers import PI
+from forge.ui.state.workers import DISK, PI, in_worker
 from forge.ui.text_reader import reader
 from forge.ui.widgets import box, text
+
+_WATCH_SECONDS = 1.5
 
 
 class _Versions(NamedTuple):
@@ -41,12 +44,14 @@ class PreviewPane:
     def __init__(self, file: OpenFile) -> None:
         self._file = file
         self._asked = 0
+        self._surroundings: object = None
         with box("line"):
             text("Pi builds this request, with your extensions. No model is asked.", "hint grow")
             widgets.button("Ask Pi again", self._again, "quiet", "refresh")
         with box() as answer:
             widgets.empty("Starting Pi…")
         self._live_query = file.follow(answer, self._versions, self._show, worker=PI, pause=0.6)
+        ui.timer(_WATCH_SECONDS, self._watch, immediate=False)
         with ui.expansion("The last captured request").props("dense").classes("fold"):
             captured_requests(file.store, file.session)
 
@@ -54,23 +59,33 @@ class PreviewPane:
         self._asked += 1
         self._live_query.poke()
 
-    def _preview(self, workspace: Workspace) -> Preview:
+    async def _watch(self) -> None:
+        seen = await in_worker(DISK, partial(surroundings, self._file.store.layout))
+        if self._surroundings not in (None, seen):
+            self._surroundings = seen
+            self._live_query.poke()
+
+    def _preview(self, workspace: Workspace, moment: object) -> Preview:
         store, selector = self._file.store, str(self._file.path)
         gate = workspace.open(selector)
         unsaved = {
             str(path): as_text(content) for path, content in workspace.files.items() if isinstance(content, bytes)
         }
-        # Panes share cached answers until the user presses "Ask Pi again". Each press makes a new cache key.
-        retry = (id(self), self._asked) if self._asked else None
         try:
-            return store.pi.first_request(selector, unsaved, (store.moment, retry)).preview
+            return store.pi.first_request(selector, unsaved, moment).preview
         except (ForgeError, OSError) as problem:
             return offline_preview(gate, str(problem))
 
     def _versions(self, workspace: Workspace) -> _Versions:
-        edited = self._preview(workspace)
+        self._surroundings = surroundings(workspace.layout)
+        # Panes share cached answers until the user presses "Ask Pi again". Each press makes a new cache key.
+        retry = (id(self), self._asked) if self._asked else None
+        # The edit is part of the key, so that the two requests are always made together. An older request under the
+        # saved text could differ through a file that only an extension reads, and the edit would get the blame.
+        moment = (self._file.store.moment, self._surroundings, retry, tuple(workspace.files.items()))
+        edited = self._preview(workspace, moment)
         try:
-            return _Versions(edited, self._preview(Workspace(workspace.layout, {})) if workspace.files else None)
+            return _Versions(edited, self._preview(workspace.on_disk(), moment) if workspace.files else None)
         except ForgeError:
             return _Versions(edited, None)
 

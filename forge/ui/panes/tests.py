@@ -1,6 +1,6 @@
-"""The Tests pane: the preset's tests, run on the unsaved text."""
+"""The Tests pane: a preset's or a policy's tests, run on the unsaved text."""
 
-from forge.analysis.editor.trial import SuiteReport, run_tests
+from forge.analysis.editor.trial import SuiteReport, run_tests_of
 from forge.ui import widgets
 from forge.ui.state.open_file import OpenFile
 from forge.ui.widgets import box, chip, text
@@ -17,7 +17,7 @@ def score(file: OpenFile) -> None:
 
     file.follow(
         box("score", "span"),
-        lambda workspace: [each.passed for each in run_tests(workspace, str(file.path)).results],
+        lambda workspace: [each.passed for each in run_tests_of(workspace, file.kind, str(file.path)).results],
         show,
         failed=lambda _: chip("?"),
         pause=0.2,
@@ -49,4 +49,4 @@ def tests_pane(file: OpenFile) -> None:
                 for origin in report.unreached[:_MAX_SHOWN]:
                     file.place(origin)
 
-    file.follow(box(), lambda workspace: run_tests(workspace, str(file.path)), show)
+    file.follow(box(), lambda workspace: run_tests_of(workspace, file.kind, str(file.path)), show)

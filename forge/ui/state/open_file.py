@@ -89,9 +89,10 @@ class OpenFile:
     @property
     def workspace(self) -> Workspace:
         """The files as they would be with this text saved. It is cached, so use it only on the `QUICK` worker."""
-        key = (self.draft.text, self.draft.base, self.store.moment)
+        models = self.store.pi.thinking_levels
+        key = (self.draft.text, self.draft.base, self.store.moment, models)
         if self._workspace is None or self._workspace[0] != key:
-            self._workspace = (key, Workspace(self.store.layout, self.draft.assumed))
+            self._workspace = (key, Workspace(self.store.layout, self.draft.assumed, models))
         return self._workspace[1]
 
     def follow(

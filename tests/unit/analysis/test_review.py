@@ -7,6 +7,7 @@ import pytest
 from forge.analysis.editor.catalog import catalog
 from forge.analysis.editor.review import NO_PRESET, PLAIN_START, problems_elsewhere, review_change
 from forge.analysis.editor.startup import startup
+from forge.analysis.editor.surroundings import surroundings
 from forge.analysis.editor.trial import run_policy_tests
 from forge.analysis.editor.workspace import Workspace
 from forge.config.layout import find_layout
@@ -41,12 +42,8 @@ class Scratch:
 
 
 @pytest.fixture
-def here(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("PI_FORGE_GLOBAL_DIR", str(tmp_path / "home/forge"))
-    made = Scratch(tmp_path / "project")
-    monkeypatch.chdir(tmp_path / "project")
-    return made
+def here(work):
+    return Scratch(work.project)
 
 
 def wider(review, name):
@@ -176,3 +173,11 @@ def test_warnings_about_a_built_in_parent_do_not_show(here, text):
     assert review_all(workspace.library, workspace.project.extensions) == []
     own = here.assuming({"a": f"extends: builtin:coding\n{text}rules: [{{verdict: allow, commands: [sh]}}]\n"})
     assert [each.origin.line for each in own.diagnostics(PRESETS, here.path("a"))] == [3]
+
+
+def test_a_change_in_what_pi_reads_is_noticed(work):
+    seen = [surroundings(find_layout())]
+    for name in ("AGENTS.md", "../CLAUDE.md", ".pi/SYSTEM.md", ".agents/skills/a/SKILL.md", "notes.md"):
+        work.write(name, "Words.")
+        seen.append(surroundings(find_layout()))
+    assert (len(set(seen)), seen[-1]) == (5, seen[-2])
