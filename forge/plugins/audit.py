@@ -85,6 +85,8 @@ def _details(session: Session, call: ToolCall, decision: Decision) -> dict[str, 
         fields["causes"] = [{"kind": kind, "rule": rule} for kind, rule in cited]
     if hosts := [cause.subject for cause in decision.causes if cause.type is MORE_HOSTS]:
         fields["hosts"] = hosts
+    if call.tool == ESCALATION_TOOL and (requested := access_asked_by(decision)):
+        fields["requested"] = requested
     return fields
 
 

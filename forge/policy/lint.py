@@ -91,8 +91,9 @@ def _never_matches(rule: Rule, owner: RuleSet, rulebook: Rulebook) -> str | None
     tools = rule.tools or applies_to
     if tools and not any("*" in tool or "__" in tool or can_run(tool) for tool in tools):
         return "the preset's tools already forbid everything that it applies to"
-    if rule.paths and set(rule.paths) <= set(rule.except_):
-        return "except takes back all of its paths"
+    for name, entries in (("paths", rule.paths), ("domains", rule.domains), ("commands", rule.commands)):
+        if entries and set(entries) <= set(rule.except_):
+            return f"except takes back all of its {name}"
     if rule.excepted_tools and all(grants(rule.excepted_tools, tool) for tool in rule.tools):
         return "except takes back all of its tools"
     return None

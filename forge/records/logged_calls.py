@@ -24,6 +24,10 @@ def input_in(record: Record) -> dict[str, Any]:
     return _arguments(record) | named
 
 
+def is_refusal(record: Record) -> bool:
+    return record.get("event") == "sandbox" and bool(record.get("refused"))
+
+
 def is_abridged(record: Record) -> bool:
     """Whether the record may lack part of the call's input, so that it cannot be judged again exactly."""
     subject = subject_of(record)

@@ -1,24 +1,31 @@
 """The dialog that turns a logged call into a rule or a test."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from nicegui import ui
 
-from forge.analysis.editor.trial import case_for, kept_as_test, trial
-from forge.analysis.editor.workspace import Workspace
-from forge.analysis.fixes import Proposal, propose
+from forge.analysis.diff.findings import Difference
+from forge.analysis.fixes.logged import needs_in
+from forge.analysis.fixes.proposal import ProposedEdit, other_changes, propose_rule, propose_test
 from forge.base.errors import ForgeError, one_line
 from forge.config.library import PRESETS
 from forge.editing.splice import Source
 from forge.records.lines import Record
-from forge.records.logged_calls import input_in, is_abridged, subject_of
-from forge.ui import widgets
+from forge.records.logged_calls import is_abridged, subject_of
+from forge.ui import file_dialogs, widgets
 from forge.ui.file_dialogs import Opener
+from forge.ui.permission_changes import show_consequences
 from forge.ui.state.open_file import ViewPreferences
 from forge.ui.state.store import Store
-from forge.ui.state.workers import QUICK, LiveQuery, in_worker
-from forge.ui.widgets import box, field, text
+from forge.ui.state.workers import DISK, QUICK, LiveQuery, in_worker
+from forge.ui.widgets import box, button, field, text
+
+_ADD = "Add it"
+
+_Answer = tuple[Source, ProposedEdit] | None
+"""A preset's text and the proposed edit of it. It is None while no preset is chosen."""
 
 
 class LogDialog:
@@ -30,19 +37,16 @@ class LogDialog:
     def __init__(
         self, store: Store, preferences: ViewPreferences, open_file: Opener, record: Record, *, as_rule: bool
     ) -> None:
-        self._store, self._preferences, self._open, self._as_rule = store, preferences, open_file, as_rule
+        self._store, self._preferences, self._open = store, preferences, open_file
+        self._record, self._as_rule = record, as_rule
+        self._shown: _Answer = None
         writable = [entry for entry in store.of_kind(PRESETS) if not store.draft(entry.path).obstacle]
-        if not writable:
-            raise ForgeError("You have no preset of your own to put it in. Open a built-in one and extend it first.")
         self._paths = {entry.document.key: entry.path for entry in writable}
-        tool, is_confined = str(record.get("tool")), record.get("confined") is not False
-        self._case = case_for(tool, input_in(record), store.pi.inventory)
-        self._unconfined = None if is_confined else case_for(tool, input_in(record), store.pi.inventory, sandbox=False)
-        chosen = next((key for key in self._paths if key == record.get("preset")), next(iter(self._paths)))
-        with widgets.dialog("Make a rule" if as_rule else "Make a test", wide=True) as shown:
-            widgets.code(one_line(f"{tool} {subject_of(record)}", 2000), "slab")
-            if is_abridged(record):
-                text("The log left out a secret or a heredoc, so this is not the call as it was.", "notice wary")
+        chosen = next((key for key in self._paths if key == record.get("preset")), None)
+        with widgets.dialog("Make a rule" if as_rule else "Make a test", wide=True) as self._dialog:
+            self._describe_call()
+            if chosen is None:
+                self._offer_a_child()
             with box("line"):
                 self._preset = field(ui.select(list(self._paths), label="In the preset", value=chosen))
                 first = None
@@ -52,51 +56,91 @@ class LogDialog:
                     first = "ask"
                 label = "From now on" if as_rule else "The test expects"
                 self._verdict = field(ui.select(["allow", "ask", "deny"], label=label, value=first))
-            live_query = LiveQuery(box(), self._question, self._show)
-            self._preset.on_value_change(live_query.poke)
-            self._verdict.on_value_change(live_query.poke)
-            shown.choices({"Add it": self._add})
+            self._live_query = LiveQuery(box(), self._question, self._show, failed=self._fail)
+            self._preset.on_value_change(self._live_query.poke)
+            self._verdict.on_value_change(self._live_query.poke)
+            self._dialog.choices({_ADD: self._add})
+        buttons = (each for each in self._dialog.descendants() if isinstance(each, ui.button))
+        self._add_button = next(each for each in buttons if each.text == _ADD)
+        self._add_button.disable()
 
-    def _question(self) -> Callable[[], tuple[Source, Proposal]]:
-        """Read the controls, and return a function that gives the preset's text and the proposed edit of it."""
+    def _describe_call(self) -> None:
+        record = self._record
+        widgets.code(one_line(f"{record.get('tool')} {subject_of(record)}", 2000), "slab")
+        if isinstance(cwd := record.get("cwd"), str) and Path(cwd) != self._store.layout.root:
+            widgets.hint(one_line(f"It was made in the folder {self._store.short(cwd)}.", 600))
+        if needs := needs_in(record, self._store.layout):
+            widgets.hint(one_line(f"From the sandbox it wanted {', '.join(map(str, needs))}.", 600))
+        if is_abridged(record):
+            text("The log left out a secret or a heredoc, so this is not the call as it was.", "notice wary")
+
+    def _offer_a_child(self) -> None:
+        key = self._record.get("preset")
+        under = f"under {one_line(str(key))}, which cannot be changed here" if key else "under no preset"
+        text(f"The call ran {under}. What you add to another preset holds only when Pi runs under that.", "notice wary")
+        if parent := next((each for each in self._store.of_kind(PRESETS) if each.document.key == key), None):
+
+            def extend() -> None:
+                self._dialog.close()
+                file_dialogs.extend(self._store, parent, self._open)
+
+            with box("line"):
+                button(f"Extend {parent.name}", extend)
+
+    def _question(self) -> Callable[[], _Answer]:
+        """Read the controls, and return a function that works out the proposal."""
+        if self._preset.value is None:
+            return lambda: None
         layout, source = self._store.layout, self._store.draft(self._paths[self._preset.value]).source
-        wanted = self._verdict.value
+        inventory, wanted = self._store.pi.inventory, self._verdict.value
+        propose = propose_rule if self._as_rule else propose_test
+        return lambda: (source, propose(layout, source, self._record, inventory, wanted))
 
-        def work() -> tuple[Source, Proposal]:
-            workspace, case = Workspace(layout, {Path(source.path): source.text}), self._case
-            now = trial(workspace, source.path, case).whole
-            # The logged call ran or was judged without a sandbox. If only a sandbox gets it allowed, the rule or
-            # test must be for the case without one.
-            if self._unconfined and now.verdict == "allow":
-                without = trial(workspace, source.path, self._unconfined).whole
-                if without.verdict != "allow":
-                    case, now = self._unconfined, without
-            if self._as_rule:
-                return source, propose(layout, source, case, wanted)
-            return source, Proposal(kept_as_test(source, case, wanted or now.verdict), now)
+    def _fail(self, problem: ForgeError) -> None:
+        self._add_button.disable()
+        widgets.failure(problem)
 
-        return work
-
-    def _show(self, answer: tuple[Source, Proposal]) -> None:
-        source, (edited, ruling) = answer
-        if edited != source:
-            widgets.difference(source.text, edited.text)
+    def _show(self, answer: _Answer) -> None:
+        self._shown = answer
+        self._add_button.set_enabled(answer is not None and answer[1].source != answer[0])
+        if answer is None:
+            widgets.hint("Choose a preset." if self._paths else "You have no preset of your own to put it in.")
+            return
+        source, proposal = answer
+        if proposal.obstacle:
+            text(proposal.obstacle, "notice wary")
+            return
+        is_edited = proposal.source != source
+        if is_edited:
+            widgets.difference(source.text, proposal.source.text)
         with box("line top"):
-            text("The call then gets" if edited != source else "Nothing to add. The call gets")
-            widgets.verdict(ruling.verdict)
-            text(ruling.reason, "hint grow")
-        if self._as_rule and edited != source:
-            widgets.hint("An entry for a command also covers it with further words, unless its rule is exact.")
-        if self._as_rule and ruling.verdict != self._verdict.value:
-            where = f" See {self._store.short(ruling.origin.path)}:{ruling.origin.line}." if ruling.origin else ""
-            text(f"No rule that Forge can add to this preset makes it {self._verdict.value}.{where}", "notice wary")
+            text("The call then gets" if is_edited else "Nothing to add. The call gets")
+            widgets.verdict(proposal.ruling.verdict)
+            text(proposal.ruling.reason, "hint grow")
+        for note in proposal.notes:
+            widgets.hint(note)
+        if proposal.reach:
+            with widgets.named(box("stack tight"), "What else it changes").props("role=group"):
+                widgets.heading("What else it changes")
+                for reach in proposal.reach:
+                    text(f"It also holds for {self._store.brief(reach)}.")
+                work = partial(other_changes, self._store.layout, source, proposal.source, self._record)
+                LiveQuery(box("stack tight"), lambda: work, partial(self._show_examples, source.path), worker=DISK)
+
+    def _show_examples(self, selector: str, found: Difference) -> None:
+        if found.wider or found.narrower:
+            show_consequences(self._store, {selector: found})
 
     async def _add(self) -> None:
-        source, (edited, _) = await in_worker(QUICK, self._question())
+        seen, answer = self._shown, await in_worker(QUICK, self._question())
+        if answer is None or answer != seen:
+            self._live_query.poke()
+            raise ForgeError("The proposal has just changed. Look at it again.")
+        source, proposal = answer
         draft = self._store.draft(Path(source.path))
         if draft.text != source.text:
             raise ForgeError("The preset has just changed. Try again.")
-        draft.text = edited.text
+        draft.text = proposal.source.text
         self._store.announce(draft)
         if not self._as_rule:
             self._preferences.pane = "Tests"

@@ -51,6 +51,7 @@ class LogView:
             asked=outcome == "asked",
             text=self._text.value or "",
             project=self._store.layout.root if self._here.value else None,
+            by_part=True,
         )
         return partial(newest, self._store.layout, wanted, self._count + 1)
 

@@ -113,7 +113,7 @@ def test_the_log_is_filtered_and_its_calls_become_a_rule_and_a_test(editor, pi):
     editor.choose("Outcome", "Asked", main)
     expect(rows).to_have_count(1)
     editor.press("Make a rule")
-    expect(editor.dialog.locator(".added")).to_contain_text("{verdict: allow, commands: [touch]}")
+    expect(editor.dialog.locator(".added")).to_contain_text("{verdict: allow, commands: [touch made.txt], exact: true}")
     editor.confirm("Add it")
     editor.press("Audit log")
     editor.field("Command, path or reason", main).fill("pull request")

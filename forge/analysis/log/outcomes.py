@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from forge.records.lines import Record
+from forge.records.logged_calls import is_refusal
 
 REFUSED = "refused"
 LOOK_AHEAD = 1000
@@ -22,10 +23,6 @@ def outcome_of(record: Record) -> str:
     if record.get("outcome") == REFUSED or is_refusal(record):
         return REFUSED
     return str(record.get("verdict"))
-
-
-def is_refusal(record: Record) -> bool:
-    return record.get("event") == "sandbox" and bool(record.get("refused"))
 
 
 def is_told_by_its_refusal(record: Record) -> bool:

@@ -30,9 +30,14 @@ class Filter(NamedTuple):
     asked: bool = False
     text: str = ""
     project: Path | None = None
+    by_part: bool = False
+    """Whether any part of a tool's or a preset's name will do, in either case, as for a person who is typing it."""
 
     def passes(self, record: Record) -> bool:
         return self._fits_event(record) and self._fits_circumstances(record) and self._fits_call(record)
+
+    def _is_part(self, typed: str | None, name: str) -> bool:
+        return self.by_part and matches(f"*{(typed or '').strip().casefold()}*", name.casefold())
 
     def _fits_event(self, record: Record) -> bool:
         is_wanted_event = self.changes or record.get("event") in ON_CALLS
@@ -42,19 +47,20 @@ class Filter(NamedTuple):
         return is_wanted_event and self.verdict in (None, outcome_of(record))
 
     def _fits_circumstances(self, record: Record) -> bool:
-        key = str(record.get("preset"))
-        has_preset = self.preset in (None, key, key.rpartition(":")[2])
+        key = str(record.get("preset") or "no preset")
+        has_preset = self.preset in (None, key, key.rpartition(":")[2]) or self._is_part(self.preset, key)
         is_in_session = str(record.get("session")).startswith(self.session or "")
         is_recent = str(record.get("time")) >= self.earliest
         is_in_project = self.project is None or f"{record.get('cwd')}/".startswith(f"{self.project}/")
         return has_preset and is_in_session and is_recent and is_in_project
 
     def _fits_call(self, record: Record) -> bool:
-        if self.tool is not None and not matches(self.tool, str(record.get("tool"))):
+        tool = str(record.get("tool") or "no call")
+        if self.tool is not None and not (matches(self.tool, tool) or self._is_part(self.tool, tool)):
             return False
         if self.asked and not was_asked(record):
             return False
-        return self.text.casefold() in f"{subject_of(record)}\n{record.get('reason')}".casefold()
+        return self.text.strip().casefold() in f"{subject_of(record)}\n{record.get('reason')}".casefold()
 
 
 def newest(layout: Layout, wanted: Filter, count: int) -> list[Record]:

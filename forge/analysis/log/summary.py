@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from forge.analysis.fixes import suggest
+from forge.analysis.fixes.suggestions import suggest
 from forge.analysis.log.outcomes import REFUSED, outcome_of
 from forge.analysis.log.records import was_asked
 from forge.base.errors import one_line

@@ -53,6 +53,8 @@ def _show_rule(group: dict[str, Any]) -> None:
         say(f"{'':14}Latest: {row['tool']} {row['example']}".rstrip())
         for number, edit in enumerate(row.get("suggestion") or ()):
             say(f"{'':14}{'And' if number else 'To end it,'} {edit['text']}")
+            for reach in edit["also"]:
+                say(f"{'':16}That also holds for {reach}")
 
 
 def _summarise(records: Iterable[Record], as_json: bool) -> None:

@@ -4,7 +4,6 @@ import codecs
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from extension_double import Extension
@@ -13,10 +12,8 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from forge.analysis.editor.catalog import catalog
-from forge.analysis.editor.trial import case_for, run_tests, trial
+from forge.analysis.editor.trial import run_tests
 from forge.analysis.editor.workspace import Workspace
-from forge.analysis.fixes import propose
-from forge.analysis.tools import Inventory
 from forge.base.bundled import DATA
 from forge.base.errors import ForgeError
 from forge.base.journal import Conflict
@@ -115,44 +112,6 @@ def test_an_import_that_is_refused_writes_nothing(work, kind, name, content, cau
     with pytest.raises(ForgeError, match=cause):
         files.adopt(find_layout(), kind, "project", "new", name, content)
     assert not (work.project / ".pi").exists()
-
-
-def judged(source, tool, **given):
-    workspace = Workspace(find_layout(), {Path(source.path): source.text})
-    return trial(workspace, source.path, case_for(tool, given, Inventory.stock())).whole.verdict
-
-
-@pytest.mark.parametrize(
-    ("text", "tool", "name", "value", "wanted", "neighbour", "stays"),
-    [
-        ("otherCommands: ask", "bash", "command", "git tag v1", "allow", "git push", "ask"),
-        ("otherCommands: ask", "bash", "command", "python3 a.py", "allow", "python3 b.py", "ask"),
-        ("otherCommands: ask", "bash", "command", "git tag v1", "deny", "git log", "ask"),
-        ("rules: [{verdict: deny, commands: [rm]}]", "bash", "command", "rm a.txt", "allow", "rm b.txt", "deny"),
-        ("rules: [{verdict: deny, commands: [rm]}]", "bash", "command", "rm a.txt", "ask", "rm b.txt", "deny"),
-        ("extends: coding", "read", "path", "app/[id]/.env", "allow", "app/i/.env", "deny"),
-        ("extends: coding", "bash", "command", "cat ~/.pgpass", "allow", "cat ~/.vault-token", "deny"),
-        ("description: d", "write", "path", "a*.txt", "deny", "ab.txt", "allow"),
-        ("rules: [{verdict: deny, domains: ['*']}]", "bash", "command", "curl a.org", "allow", "curl b.org", "deny"),
-    ],
-)
-def test_a_proposal_changes_the_call_and_not_its_neighbour(work, text, tool, name, value, wanted, neighbour, stays):
-    source = Source(str(work.preset(text + "\n")), text + "\n")
-    edited, ruling = propose(find_layout(), source, {"tool": tool, "input": {name: value}}, wanted)
-    assert (ruling.verdict, judged(edited, tool, **{name: neighbour})) == (wanted, stays)
-
-
-def test_a_proposal_admits_a_tool_and_says_when_a_policy_stands_in_the_way(work):
-    source = Source(str(work.preset(text := "extends: reviewer\n")), text)
-    edited, ruling = propose(find_layout(), source, {"tool": "write", "input": {"path": "a"}}, "allow")
-    assert (ruling.verdict, judged(edited, "read", path="a"), judged(edited, "edit", path="a")) == (
-        "allow",
-        "allow",
-        "deny",
-    )
-    policy = work.write(".pi/forge/policy.yaml", "rules: [{verdict: deny, paths: [a]}]\n")
-    ruling = propose(find_layout(), source, {"tool": "read", "input": {"path": "a"}}, "allow").ruling
-    assert (ruling.verdict, ruling.origin) == ("deny", (str(policy), 1))
 
 
 def test_the_editor_cannot_change_a_session_that_has_moved_on(work):

@@ -9,7 +9,7 @@ import pytest
 from support import DATA, forge_cli
 
 from forge import Decision, Host, ToolCall, ToolInfo, hookimpl
-from forge.analysis.fixes import suggest
+from forge.analysis.fixes.suggestions import suggest
 from forge.analysis.log.records import Filter, was_asked
 from forge.analysis.log.summary import summarise
 from forge.policy.causes import Cause

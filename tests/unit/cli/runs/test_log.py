@@ -7,7 +7,7 @@ import pytest
 from support import DATA, forge_cli
 
 from forge import Forge, ForgeError, Host, ToolCall, ToolInfo
-from forge.analysis.fixes import suggest
+from forge.analysis.fixes.suggestions import suggest
 from forge.analysis.log.summary import MAX_COUNTED, summarise
 from forge.cli.runs.since import earliest
 from forge.records.audit import AuditLog
@@ -79,7 +79,9 @@ def test_a_time_is_local_unless_it_says_otherwise(work, monkeypatch, text, count
 
 
 ASK_GIT = "rules:\n  - {verdict: ask, commands: [git]}\n"
-ALLOW_TAG = ("allow", {"verdict": "allow", "commands": ["git tag"]})
+ALLOW_TAG = ("allow", {"verdict": "allow", "commands": ["git tag v1"], "exact": True})
+SPARE_TAG = ("unless", {"properties": {"command": {"enum": ["git tag v1"]}}})
+KEEP_ASKING = ("rule", {"verdict": "ask", "paths": ["./docs/a"], "access": "write"})
 WITH_HOSTS = {"command": "curl https://a.example.com", "hosts": ["a.example.com"]}
 
 
@@ -92,17 +94,22 @@ WITH_HOSTS = {"command": "curl https://a.example.com", "hosts": ["a.example.com"
             "sandbox: {outside: [deploy]}",
             "bash",
             "deploy site",
-            [("allow", {"verdict": "allow", "commands": ["deploy site"]})],
+            [("allow", {"verdict": "allow", "commands": ["deploy site"], "exact": True})],
         ),
-        (ASK_GIT, "bash", "git tag v1", [("except", "git tag v1")]),
-        (ASK_GIT + "otherCommands: ask", "bash", "git tag v1", [("except", "git tag v1"), ALLOW_TAG]),
-        (ASK_GIT + "otherCommands: deny", "bash", "git tag v1", []),
+        (ASK_GIT, "bash", "git tag v1", [SPARE_TAG]),
+        (ASK_GIT + "otherCommands: ask", "bash", "git tag v1", [SPARE_TAG, ALLOW_TAG]),
+        (ASK_GIT + "otherCommands: deny", "bash", "git tag v1", [SPARE_TAG, ALLOW_TAG]),
         ("rules: [{verdict: ask, tools: ['*']}]", "mcp__tracker__create", {}, [("except", "mcp__tracker__create")]),
-        ("rules: [{verdict: ask, paths: [docs/**]}]", "read", {"path": "docs/a"}, [("except", "./docs/a")]),
+        (
+            "rules: [{verdict: ask, paths: [docs/**]}]",
+            "read",
+            {"path": "docs/a"},
+            [("except", "./docs/a"), KEEP_ASKING],
+        ),
         (
             "rules: [{verdict: ask, tools: [mcp__tracker__create]}]",
             "mcp__tracker__create",
-            {"a": 1},
+            {},
             [("remove", None)],
         ),
         ("sandbox: {network: [b.com]}", "bash_escalated", WITH_HOSTS, [("host", "a.example.com")]),
@@ -119,10 +126,17 @@ def test_what_would_end_a_question(work, text, tool, arguments, edits, is_old):
     assert [(edit.action, edit.value) for edit in suggest(record)] == edits
 
 
+def test_a_rule_on_a_tool_goes_on_asking_about_other_arguments(work):
+    forge = opened(work, "rules: [{verdict: ask, tools: [mcp__tracker__create]}]")
+    (edit,) = suggest(logged(forge, "mcp__tracker__create", {"a": 1}))
+    assert edit.value == {"unless": {"properties": {"a": {"enum": [1]}}}}
+    assert edit.as_json()["also"] == ['any call with the arguments {"a": 1}, whatever others it has']
+
+
 def test_a_suggestion_names_the_policy_that_asks_and_minds_its_ceiling(work):
     policy = work.write(".pi/forge/policy.yaml", ASK_GIT)
     forge = opened(work, "sandbox: {network: [b.com]}", sandbox=True)
-    assert [edit[:3] for edit in suggest(logged(forge, "bash", "git tag"))] == [("except", str(policy), 2)]
+    assert [edit[:3] for edit in suggest(logged(forge, "bash", "git tag"))] == [("unless", str(policy), 2)]
     record = logged(forge, "bash_escalated", WITH_HOSTS)
     policy.write_text("sandbox: {network: [b.com]}")
     assert suggest(record) == []
@@ -145,7 +159,8 @@ def test_the_summary_counts_by_rule_and_honours_filters(work):
     assert groups == [("p.yaml:3", 3), ("p.yaml:2", 1)]
     assert [row["count"] for row in summary["asked"][0]["reasons"]] == [2, 1]
     assert (
-        'To end it, add the rule {"verdict": "allow", "commands": ["git tag"]}' in forge_cli("log", "--summary").stdout
+        'To end it, add the rule {"verdict": "allow", "commands": ["git tag v2"], "exact": true}'
+        in forge_cli("log", "--summary").stdout
     )
     assert json.loads(forge_cli("log", "--summary", "--json", "--tool", "read").stdout)["calls"] == 1
 

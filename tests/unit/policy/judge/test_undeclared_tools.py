@@ -132,7 +132,7 @@ def test_approving_a_tool_leaves_a_file_that_earlier_releases_can_read(work):
 
 
 def test_the_log_suggests_declaring_the_tool(work):
-    from forge.analysis.fixes import suggest
+    from forge.analysis.fixes.suggestions import suggest
 
     pi = started(work)
     pi.register("run", "command")
