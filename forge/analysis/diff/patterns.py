@@ -8,7 +8,7 @@ import itertools
 import shlex
 import string
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from wcmatch import fnmatch, glob
 
@@ -56,6 +56,7 @@ def _meet(a: Sequence[str], b: Sequence[str], run: str, unify: Callable[[str, st
     return onward(0, 0)
 
 
+@lru_cache(maxsize=2**12)
 def _character(a: str, b: str) -> str | None:
     """Returns a character that fits two tokens of a glob, or None if none is found."""
     candidates = (a[-1], b[-1], _FILLER, *a, *b, *string.ascii_letters, *string.digits)
@@ -68,6 +69,8 @@ def _is_character(character: str, token: str) -> bool:
     return character == token[-1]
 
 
+# Each rule meets every other, and the same few folder names make up most of their paths.
+@lru_cache(maxsize=2**16)
 def _common_segment(a: str, b: str) -> str | None:
     found = _meet(globs.tokens(a), globs.tokens(b), "*", _character)
     return None if found is None else "".join(found) or _FILLER
