@@ -17,6 +17,7 @@ from forge.base.errors import ConfigError, ForgeError, Origin, error
 VERSION = 1
 
 _JOURNAL = "unfinished-change"
+_STAGED = ".saving-"
 # In this encoding any bytes are text, which JSON can hold.
 _ANY_BYTES = "latin-1"
 
@@ -66,7 +67,7 @@ def _staged(step: Step) -> Iterator[Path | None]:
         yield None
         return
     step.path.parent.mkdir(parents=True, exist_ok=True)
-    new = step.path.with_name(f".saving-{os.urandom(6).hex()}")
+    new = step.path.with_name(f"{_STAGED}{os.urandom(6).hex()}")
     try:
         with open(new, "xb") as file:
             if step.mode is not None:
@@ -130,6 +131,10 @@ def _undo(journal: Path) -> None:
     if not os.path.lexists(journal):
         return
     for step in reversed(_decoded(journal.read_bytes())):
+        # The writer left new versions here that never took their places. Removing them may also make room on the disk.
+        for staged in step.path.parent.glob(f"{_STAGED}*"):
+            with suppress(OSError):
+                staged.unlink()
         # A file that somebody has written since is theirs, and a folder that is gone is not made again.
         if not (_holds(step.path, step.after) and step.path.parent.is_dir()):
             continue

@@ -1,11 +1,15 @@
 """The one way in which the editor changes a preset, capability, profile or policy on disk: review, then apply."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from nicegui import ui
+
+from forge.analysis.editor.review import ChangeReview
 from forge.base.errors import ForgeError
 from forge.base.journal import Conflict
 from forge.config.library import POLICIES
@@ -17,6 +21,8 @@ from forge.ui.permission_changes import review_of, show_review
 from forge.ui.state.store import Store
 from forge.ui.state.workers import QUICK, in_worker
 from forge.ui.widgets import Action, dialog, tell
+
+_PATIENCE_SECONDS = 1
 
 
 @dataclass
@@ -111,6 +117,18 @@ def _show_lines(store: Store, change: FileChange) -> None:
             widgets.hint(f"This {'removes' if step.after is None else 'creates'} {store.short(step.path)}.")
 
 
+async def _review(store: Store, change: FileChange) -> ChangeReview:
+    """Review a change, and say so if that takes long, as it does when many rules come or go."""
+    work = asyncio.ensure_future(review_of(store, change.files))
+    if (await asyncio.wait([work], timeout=_PATIENCE_SECONDS))[0]:
+        return work.result()
+    notice = ui.notification("Working out what this changes…", spinner=True, timeout=None, position="top")
+    try:
+        return await work
+    finally:
+        notice.dismiss()
+
+
 async def change_files(store: Store, proposal: Proposal) -> None:
     """Show what a change would do, and make it on a yes. This returns as soon as the question is open."""
     change, draft = proposal.change, proposal.draft
@@ -118,7 +136,7 @@ async def change_files(store: Store, proposal: Proposal) -> None:
     await store.refresh()
     _require_possible(store, proposal)
     moment = store.moment
-    review = await review_of(store, change.files)
+    review = await _review(store, change)
     if review.is_quiet and not proposal.always_ask:
         await _apply(store, proposal)
         return
@@ -127,7 +145,7 @@ async def change_files(store: Store, proposal: Proposal) -> None:
         await store.refresh()
         is_retyped = (draft and draft.text) != reviewed_text
         # Another file may have changed while the question was open, and the yes was not given to that.
-        if is_retyped or (store.moment != moment and await review_of(store, change.files) != review):
+        if is_retyped or (store.moment != moment and await _review(store, change) != review):
             await _call(proposal.again or partial(change_files, store, replace(proposal, always_ask=True)))
         else:
             await _apply(store, proposal)

@@ -158,18 +158,22 @@ class Modal(ui.dialog):
                 # A double click must not run the action twice.
                 if self.value and not self.props.get("aria-busy"):
                     self.props["aria-busy"] = True
+                    # Closing the dialog would not stop the action, so it must not look as if it could.
+                    self.props["persistent"] = True
+                    leave.disable()
                     try:
                         if inspect.iscoroutine(result := action()):
                             await result
                         self.close()
                     finally:
-                        del self.props["aria-busy"]
+                        del self.props["aria-busy"], self.props["persistent"]
+                        leave.enable()
 
             return guarded(run, complain)
 
         runs = [closing(action) for action in actions.values()]
         with foot, box("line end"):
-            button(cancel, self.close, "quiet")
+            leave = button(cancel, self.close, "quiet")
             for label, run in zip(actions, runs, strict=True):
                 made = button(label, run, "main" if run is runs[-1] else "plain")
                 made.props["data-autofocus"] = "" if autofocus and run is runs[-1] else None

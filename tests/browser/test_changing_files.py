@@ -75,6 +75,8 @@ def test_a_conflict_is_reviewed_in_a_small_window_and_its_backup_opens(editor, p
 
 
 def test_new_rename_copy_import_and_delete_pass_the_review(editor, pi):
+    # The built-in of this name has many rules, and comparing them all would take most of this test's time.
+    pi.write(pi.home / ".pi/forge/presets/coding.yaml", "rules: [{verdict: deny, paths: [.env]}]\n")
     folder = preset(pi, "extends: coding\n", "bare").parent
     preset(pi, "system: Hello.\n", "base")
     preset(pi, "extends: base\n", "child")
@@ -103,7 +105,7 @@ def test_new_rename_copy_import_and_delete_pass_the_review(editor, pi):
     editor.press("Copy", editor.dialog)
     expect(editor.dialog).to_contain_text("It needs project:house")
     editor.confirm("Cancel")
-    assert list(pi.home.glob(".pi/forge/presets/*")) == []
+    assert [path.name for path in pi.home.glob(".pi/forge/presets/*")] == ["coding.yaml"]
 
     editor.menu("Delete…")
     expect(editor.dialog).to_contain_text("This removes .pi/forge/presets/child.yaml")

@@ -140,6 +140,7 @@ def test_a_session_undoes_a_torn_change_but_not_what_was_written_since(work):
     work.write(f"{FOLDER}/house.yaml", "system: Mine.\n")
     assert not Extension("a").runs("write", path="x")
     assert texts() == before | {"house.yaml": "system: Mine.\n"}
+    assert sorted(os.listdir(FOLDER)) == sorted(texts())
 
 
 @pytest.mark.parametrize("record", ["{", "[]", '{"version": 2}', '{"version": 1, "steps": [{"path": 1}]}'])
