@@ -132,7 +132,7 @@ async def _review(store: Store, change: FileChange) -> ChangeReview:
 async def change_files(store: Store, proposal: Proposal) -> None:
     """Show what a change would do, and make it on a yes. This returns as soon as the question is open."""
     change, draft = proposal.change, proposal.draft
-    reviewed_text = draft and draft.text
+    unsaved = draft and draft.assumed
     await store.refresh()
     _require_possible(store, proposal)
     moment = store.moment
@@ -143,7 +143,7 @@ async def change_files(store: Store, proposal: Proposal) -> None:
 
     async def agree() -> None:
         await store.refresh()
-        is_retyped = (draft and draft.text) != reviewed_text
+        is_retyped = (draft and draft.assumed) != unsaved
         # Another file may have changed while the question was open, and the yes was not given to that.
         if is_retyped or (store.moment != moment and await _review(store, change) != review):
             await _call(proposal.again or partial(change_files, store, replace(proposal, always_ask=True)))

@@ -87,7 +87,7 @@ def test_extend_rename_and_delete_keep_the_other_files_working(editor, pi):
     assert json.loads(forge_in(pi, "explain", "my-base", "write", "x", "--json").stdout)["verdict"] == "deny"
     editor.menu("Delete…")
     expect(editor.dialog).to_contain_text("These name it: .pi/forge/presets/my-base.yaml")
-    editor.confirm("Delete")
+    editor.confirm("Delete anyway")
     assert list(presets(pi).iterdir()) == [child]
     expect(editor.row("my-base")).to_contain_text("error")
 

@@ -123,6 +123,8 @@ def test_an_imported_policy_holds_in_the_session_at_once(editor, pi, session):
     policy = {"name": "policy.yaml", "mimeType": "text/yaml", "buffer": b"tools: {deny: [write]}\n"}
     editor.dialog.locator("input[type=file]").set_input_files(policy)
     expect(editor.dialog).to_contain_text("Chosen: policy.yaml")
+    editor.press("Import", editor.dialog)
+    expect(editor.dialog).to_contain_text("Narrower")
     editor.confirm("Import")
     assert not writes(pi, client, "a")
 

@@ -168,7 +168,8 @@ class _BeforeAndAfter:
         return list(map(self._old_path, self._start.sources)) != self._old_start.sources
 
     def start_notes(self) -> Iterator[str]:
-        if self._start.gate and self._start.summary != self._old_start.summary:
+        is_only_renamed = self._old_paths and self._old_start.gate and not self._starts_otherwise
+        if self._start.gate and self._start.summary != self._old_start.summary and not is_only_renamed:
             yield f"Without --preset, Pi then {self._start.summary}. Now it {self._old_start.summary}."
 
     def _comparisons(self) -> Iterator[tuple[str, str | None, str | None]]:
