@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support import forge_in, preset
+from support import preset
 
 from forge.editing.splice import Source
 from forge.testing.reply import Reply
@@ -55,6 +55,7 @@ def test_an_emptied_field_means_what_it_says(editor, pi):
     )
     preset(pi, base, "base")
     path = preset(pi, HIDING)
+    policy = pi.write(".pi/forge/policy.yaml", "sandbox:\n  mode: 'off'\n  network: [example.com]\n")
     editor.start("p")
     editor.press("Add a block")
     editor.press("Remove item 1")
@@ -96,10 +97,16 @@ def test_an_emptied_field_means_what_it_says(editor, pi):
     editor.save()
     assert (data(path)["compaction"], data(path)["checkpoints"]) == ({"methodOrder": []}, {"exclude": []})
 
+    editor.open("policy.yaml")
+    editor.section("Sandbox")
+    type_and_delete(editor, "Most memory", "2GB", "Left to the preset")
+    type_and_delete(editor, "Hosts", "example.org", "None")
+    editor.save()
+    assert data(policy) == {"sandbox": {"mode": "off", "network": []}}
+
 
 def test_what_was_not_applied_blocks_the_save_and_nothing_hidden_stays(editor, pi):
     path = preset(pi, LISTED)
-    assert "item 2 (system)" in forge_in(pi, "preview", "p", "--offline").stdout
     editor.start("p")
     editor.field("Parameters").press_sequentially("note: use: tabs")
     expect(editor.problems).to_contain_text("Parameters was not applied")

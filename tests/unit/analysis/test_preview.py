@@ -39,3 +39,11 @@ def test_replace_takes_only_pis_text_out_of_a_forced_prompt(forced, expected):
     request = Request([Message("system", sections=sections)], forced_prompt=forced)
     project(request, "Mine.", "replace")
     assert (request.messages[0].content, request.messages[0].sections) == (expected, {})
+
+
+def test_an_item_has_the_number_that_it_has_in_its_own_file(work):
+    work.preset("items: [{role: system, content: a}]", "base")
+    own = "items: [{role: system, content: b, enabled: false}, {role: system, content: c}, {role: user, content: d}]"
+    work.preset(f"extends: base\nsystem: e\n{own}")
+    shown = json.loads(forge_cli("preview", "p", "--json", "--offline").stdout)
+    assert [item["id"] for item in shown["items"]] == ["item 1 of base", "item 2", "system", "item 3"]
