@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, NamedTuple
 
 from forge.base.errors import one_line
@@ -15,6 +16,9 @@ from forge.checkpoints.store.journal import CallRecord, FileChangeRecord, RunRec
 from forge.checkpoints.summary import ChangeSummary, summarise
 from forge.checkpoints.undo.selection import describe_call, find_calls, runs_of
 from forge.checkpoints.versions import FileType, Version, is_folder
+
+NO_RUNS = "No run is on record in this project. Runs are recorded under a preset with `checkpoints`, such as coding."
+BETWEEN_CALLS = "Changed between calls, by you or by a process that the agent left running, and not undone:"
 
 _MAX_PATCH_BYTES = 2**22
 _FILES_IN_A_LIST = 10
@@ -45,15 +49,15 @@ class RunHistory:
         if self._store.fact("unfinished"):
             yield "An undo or redo was cut short, so the project is not as listed here. `forge undo` finishes it."
 
-    def _changes(self, calls: Sequence[CallRecord]) -> Iterator[FileChangeRecord]:
+    def changes(self, calls: Sequence[CallRecord]) -> Iterator[FileChangeRecord]:
         return self._journal.changes(self._journal.steps_of(calls))
 
     def _summary(self, calls: Sequence[CallRecord]) -> ChangeSummary:
-        return summarise(self._store, self._scope, self._changes(calls))
+        return summarise(self._store, self._scope, self.changes(calls))
 
-    def _report(self, run: RunRecord, calls: Sequence[CallRecord]) -> RunReport:
+    def report(self, run: RunRecord, calls: Sequence[CallRecord]) -> RunReport:
         store, scope = self._store, self._scope
-        changes = list(self._changes(calls))
+        changes = list(self.changes(calls))
         in_effect = [change for change in changes if not change.is_undone]
         is_undone = len(in_effect) < len(changes) and summarise(store, scope, in_effect).is_empty
         unknown = summarise(store, scope, self._journal.changes(self._journal.steps_of_kind("unknown", run.id)))
@@ -62,9 +66,9 @@ class RunHistory:
     def reports(self, id: str | None = None, session: str | None = None) -> Iterator[RunReport]:
         """Newest first. For a call's id, its run is given with that call alone."""
         if id:
-            yield self._report(*find_calls(self._store, id, session))
+            yield self.report(*find_calls(self._store, id, session))
         else:
-            yield from (self._report(run, self._journal.calls_of(run.id)) for run in runs_of(self._store, session))
+            yield from (self.report(run, self._journal.calls_of(run.id)) for run in runs_of(self._store, session))
 
     def as_json(self, report: RunReport) -> dict[str, Any]:
         run = report.run
@@ -107,17 +111,22 @@ class RunHistory:
         if report.summary.is_empty and not doubts:
             yield "  No changes."
         if not report.unknown.is_empty:
-            yield "  Changed between calls, by you or by a process that the agent left running, and not undone:"
+            yield f"  {BETWEEN_CALLS}"
             yield from _summary_lines(report.unknown, "    ", None if in_full else _FILES_IN_A_LIST)
 
-    def patch(self, report: RunReport) -> Iterator[str]:
-        """The lines of a unified diff. A file that the person edited between two calls has one part for each."""
-        parts = chains(each for each in self._changes(report.calls) if git_place(each.path, self._scope) is None)
+    def patch(self, report: RunReport, only: str | None = None) -> Iterator[str]:
+        """The lines of a unified diff, of all files or of the one at the absolute path `only`.
+
+        For one file, the lines that would name it are left out. A file that the person edited between two calls has
+        one part for each.
+        """
+        wanted = (each for each in self.changes(report.calls) if only in (None, each.path))
+        parts = chains(each for each in wanted if git_place(each.path, self._scope) is None)
         for path in sorted(parts):
             for change in parts[path]:
                 before, after = (None if is_folder(each) else each for each in (change.before, change.after))
                 if before != after:
-                    yield from self._diff(one_line(self._scope.shown(path), 4096), before, after)
+                    yield from self._diff(one_line(self._scope.shown(path), 4096), before, after, is_named=not only)
 
     def _text(self, version: Version | None) -> list[str] | None:
         if version is None:
@@ -127,7 +136,7 @@ class RunHistory:
         data = version.content if version.type is FileType.LINK else self._store.contents.read(version)
         return None if b"\0" in data else [line.decode(errors="replace") for line in data.splitlines(keepends=True)]
 
-    def _diff(self, name: str, before: Version | None, after: Version | None) -> Iterator[str]:
+    def _diff(self, name: str, before: Version | None, after: Version | None, *, is_named: bool) -> Iterator[str]:
         old, new = self._text(before), self._text(after)
         if before and after and before.mode != after.mode and before.type == after.type:
             yield f"The mode of {name} went from {before.mode:o} to {after.mode:o}."
@@ -135,7 +144,7 @@ class RunHistory:
             yield f"{name} is not shown, as it is binary, large or left out."
             return
         names = (f"a/{name}" if before else "/dev/null", f"b/{name}" if after else "/dev/null")
-        for line in difflib.unified_diff(old, new, *names):
+        for line in islice(difflib.unified_diff(old, new, *names), 0 if is_named else 2, None):
             yield line.removesuffix("\n")
             if not line.endswith("\n"):
                 yield "\\ No newline at end of file"

@@ -8,6 +8,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from forge.config.layout import Layout, stores_folder
+
 DATABASE_NAME = "store.sqlite"
 
 
@@ -28,6 +30,11 @@ def nearest_store(stores: Path, start: Path) -> Path | None:
         if is_another_project or (root / ".git").is_file():
             break
     return None
+
+
+def store_for(layout: Layout) -> Path | None:
+    """The store that a person means who stands in the layout's working folder."""
+    return nearest_store(stores_folder(layout), layout.cwd)
 
 
 def leave_note(folder: Path, session: str, text: str) -> None:

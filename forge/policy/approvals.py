@@ -60,6 +60,11 @@ class Approval(NamedTuple):
         return f"exactly `{self.entry}`" if self.exact else f"`{self.entry}` with any arguments"
 
     @property
+    def full_scope(self) -> str:
+        """As `scope`, for a list in which no call shows where the approval holds."""
+        return f"{self.scope}, in the sandbox only" if self.confined else self.scope
+
+    @property
     def label(self) -> str:
         """A short name. A path or a number says too little without its kind."""
         return self.entry if self.kind in ("command", "host", "tool", "sign") else f"{self.kind} {self.entry}"

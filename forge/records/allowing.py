@@ -25,7 +25,7 @@ from forge.records.approvals import Approvals
 KINDS = ("host", "read", "write", "port")
 
 
-def _causes(rulebook: Rulebook, kind: str, value: str) -> Iterator[Cause]:
+def causes_of_request(rulebook: Rulebook, kind: str, value: str) -> Iterator[Cause]:
     context = CallContext.of(rulebook, ToolCall(ESCALATION_TOOL), SandboxStatus())
     if kind == "host":
         if not domains.is_pattern(value) or domains.canonical(value) == "*":
@@ -63,7 +63,7 @@ def allow(rulebook: Rulebook, kind: str, value: str) -> str:
     """Store the approval, and return what to tell the person. Raises `ForgeError` if no approval could open it."""
     if kind not in KINDS:
         raise ForgeError(f"'{one_line(kind)}' is not host, read, write or port. {suggestion(kind, KINDS)}".strip())
-    found = list(_causes(rulebook, kind, value))
+    found = list(causes_of_request(rulebook, kind, value))
     if denial := next((cause for cause in found if cause.verdict == "deny"), None):
         where = f" ({denial.cited})" if denial.cited else ""
         remedy = "Use `forge allow port NUMBER` instead." if denial.type is causes.OWN_MACHINE else denial.remedy

@@ -106,7 +106,9 @@ def _sandbox_keys(given: Sequence[Approval], replaced: Sandbox) -> Iterator[str]
             yield f"  {name}: {_flow(list(dict.fromkeys([*listed, *entries])))}"
     credentials: dict[str, list[str]] = {}
     for name, _, host in (each.entry.partition(" to ") for each in given if each.kind == "credential"):
-        credentials.setdefault(name, []).append(host)
+        hosts = credentials.setdefault(name, list(replaced.credentials.get(name, ())))
+        if host not in hosts:
+            hosts.append(host)
     if credentials:
         yield f"  credentials: {_flow(credentials)}"
     if credentials or any(each.kind == "env" for each in given):
@@ -119,22 +121,20 @@ def _holds_a_rule(lines: Sequence[str]) -> bool:
     return any(not line.lstrip().startswith("#") for line in lines)
 
 
+def _other_keys(given: Sequence[Approval], replaced: Sandbox) -> Iterator[str]:
+    if sandbox := list(_sandbox_keys(given, replaced)):
+        yield from ("sandbox:", *sandbox)
+    if tools := tools_in(given):
+        yield from ("toolArguments:", *(f"  {_flow(tool)}: {{}}" for tool in tools))
+
+
 def lines_for_active_preset(wanted: Sequence[Approval], rulebook: Rulebook) -> list[str]:
-    """Return one block that opens these paths, hosts and ports. Each key and rule keeps what the preset lists there."""
-    lines = []
-    rules = list(path_rules(wanted, rulebook.layout, rulebook.disk, rules_by_id(rulebook)))
-    if _holds_a_rule(rules):
-        lines += ["rules:", *rules]
-    if sandbox := list(_sandbox_keys(wanted, rulebook.sandbox_settings.own or Sandbox())):
-        lines += ["sandbox:", *sandbox]
-    return lines
+    """Return one block that allows what is wanted. Each key and rule keeps what the preset lists there."""
+    rules = [*_command_rules(wanted), *path_rules(wanted, rulebook.layout, rulebook.disk, rules_by_id(rulebook))]
+    others = _other_keys(wanted, rulebook.sandbox_settings.own or Sandbox())
+    return ["rules:", *rules, *others] if _holds_a_rule(rules) else list(others)
 
 
 def preset_lines(given: Sequence[Approval], layout: Layout) -> list[str]:
     rules = [*_command_rules(given), *path_rules(given, layout, Disk(), {PRIVATE_FOLDERS_RULE: _PRIVATE_FOLDERS})]
-    lines = ["rules:" if _holds_a_rule(rules) else "rules: []", *rules]
-    if sandbox := list(_sandbox_keys(given, Sandbox())):
-        lines += ["sandbox:", *sandbox]
-    if tools := tools_in(given):
-        lines += ["toolArguments:", *(f"  {_flow(tool)}: {{}}" for tool in tools)]
-    return lines
+    return ["rules:" if _holds_a_rule(rules) else "rules: []", *rules, *_other_keys(given, Sandbox())]

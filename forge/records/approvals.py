@@ -8,7 +8,7 @@ an approval.
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -76,6 +76,9 @@ class Approvals:
             kept = dict.fromkeys(edit(self.read()))
             self._write(self.path, [each for each in kept if each.kind in _FIRST_KINDS])
             self._write(self.second_path, [each for each in kept if each.kind not in _FIRST_KINDS])
+
+    def remove(self, unwanted: Collection[Approval]) -> None:
+        self.change(lambda current: (each for each in current if each not in unwanted))
 
     def _write(self, path: Path, approvals: list[Approval]) -> None:
         if not (approvals or path.exists()):

@@ -117,6 +117,11 @@ class Journal:
     def running_calls(self) -> list[CallRecord]:
         return self._calls("owner IS NOT NULL")
 
+    def revision(self) -> tuple[int, ...]:
+        """A value that is quick to get, and differs once a run, a call or a step has begun, ended or been pruned."""
+        counts = ("runs", "calls", "calls WHERE owner IS NOT NULL", "steps")
+        return tuple(self._db.execute(f"SELECT count(*) FROM {each}").fetchone()[0] for each in counts)
+
     def add_step(self, kind: StepKind, calls: Iterable[str] = (), run: str | None = None) -> int:
         step = self._db.execute("INSERT INTO steps VALUES (NULL, ?, ?, ?)", (time.time(), kind, run)).lastrowid
         assert step

@@ -34,28 +34,32 @@ def proposal_lines(proposal: UndoProposal, limit: int | None = None) -> Iterator
     yield from (one_line(note, 1000) for note in proposal.notes)
     if proposal.plan.conflicts and not proposal.is_blocked:
         yield "This replaces later work:"
-        yield from _conflicts(proposal)
+        yield from conflict_lines(proposal)
 
 
-def _conflicts(proposal: UndoProposal) -> Iterator[str]:
+def conflict_lines(proposal: UndoProposal) -> Iterator[str]:
     return (f"  {one_line(name, _MAX_PATH)} {why}" for name, why in proposal.plan.conflicts.items())
 
 
+def way_back(proposal: UndoProposal) -> str:
+    return "redo" if proposal.request.action == "undo" else "undo"
+
+
 def conflict_text(proposal: UndoProposal) -> str:
-    way_back = "redo" if proposal.request.action == "undo" else "undo"
+    back = way_back(proposal)
     return "\n".join(
         [
             "Nothing was changed, because later work is in the way:",
-            *_conflicts(proposal),
-            f"--path narrows it to other files. --force goes on, and {way_back} then brings back what that replaced.",
+            *conflict_lines(proposal),
+            f"--path narrows it to other files. --force goes on, and {back} then brings back what that replaced.",
         ]
     )
 
 
 def outcome_text(proposal: UndoProposal, failed: Mapping[str, str], program: str) -> str:
-    """`program` is how the person runs Forge's commands: `forge` or `/forge`."""
+    """`program` is how the person runs Forge's commands: `forge` or `/forge`. It is empty where they press buttons."""
     lines = [f"{one_line(path, _MAX_PATH)} was left as it is: {why}." for path, why in failed.items()]
     if proposal.unfinished:
         return "\n".join([*lines, "Finished."])
-    way_back = "redo" if proposal.request.action == "undo" else "undo"
-    return "\n".join([*lines, f"Done{', but for those' if failed else ''}. {program} {way_back} reverses this."])
+    reversal = f"{program} {way_back(proposal)}" if program else way_back(proposal).capitalize()
+    return "\n".join([*lines, f"Done{', but for those' if failed else ''}. {reversal} reverses this."])

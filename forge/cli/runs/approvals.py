@@ -16,10 +16,6 @@ app = typer.Typer(rich_markup_mode=None)
 _NONE = "This project has no approvals."
 
 
-def _covers(approval: Approval) -> str:
-    return f"{approval.scope}, in the sandbox only" if approval.confined else approval.scope
-
-
 def _is_named(approval: Approval, text: str) -> bool:
     """Whether a text names an approval as the list shows it, or as `forge allow` was given it."""
     kind, _, value = text.partition(" ")
@@ -37,7 +33,9 @@ def approvals(context: typer.Context, as_json: AsJson = False) -> None:
     if as_json:
         say_json([each._asdict() for each in given])
     elif given:
-        say_table(("", "Approval", "Covers"), ((str(n), each.label, _covers(each)) for n, each in enumerate(given, 1)))
+        say_table(
+            ("", "Approval", "Covers"), ((str(n), each.label, each.full_scope) for n, each in enumerate(given, 1))
+        )
     else:
         say(_NONE)
 
@@ -51,7 +49,7 @@ def remove(words: Annotated[list[str], typer.Argument(metavar="APPROVAL", help="
     found = by_number or [each for each in given if _is_named(each, wanted)]
     if not found:
         raise ForgeError(f"'{wanted}' is not approved here. {suggestion(wanted, (each.label for each in given))}")
-    store.change(lambda current: (each for each in current if each not in found))
+    store.remove(found)
     say(f"Removed `{found[0].label}`.")
 
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from forge.base.errors import ForgeError, terminal_safe
-from forge.checkpoints.history import RunHistory
-from forge.checkpoints.location import nearest_store
+from forge.checkpoints.history import NO_RUNS, RunHistory
+from forge.checkpoints.location import store_for
 from forge.checkpoints.store.database import opened, purge
 from forge.cli.output import AsJson, complain, say, say_json
-from forge.config.layout import find_layout, stores_folder
+from forge.config.layout import find_layout
 
 RunOrCall = Annotated[str | None, typer.Argument(help="A run's or a call's id.", show_default=False)]
 
@@ -26,8 +26,7 @@ def working_folder() -> Path:
 
 
 def find_store() -> Path | None:
-    layout = find_layout(working_folder())
-    return nearest_store(stores_folder(layout), layout.cwd)
+    return store_for(find_layout(working_folder()))
 
 
 def _show(history: RunHistory, id: str | None, session: str | None, *, patch: bool) -> bool:
@@ -81,4 +80,4 @@ def changes(
     if as_json:
         say_json(runs)
     elif not has_runs:
-        say("No run is on record in this project. Runs are recorded under a preset with `checkpoints`, such as coding.")
+        say(NO_RUNS)
