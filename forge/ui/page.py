@@ -12,6 +12,8 @@ from nicegui import ui
 from forge.base.errors import Origin
 from forge.editing.draft import Draft
 from forge.ui import file_dialogs, widgets
+from forge.ui.activity.approvals import ApprovalsView
+from forge.ui.activity.changes import ChangesView
 from forge.ui.file_view import FileView
 from forge.ui.log_view import LogView
 from forge.ui.session_view import session_view
@@ -21,7 +23,10 @@ from forge.ui.state.store import Store
 from forge.ui.welcome import welcome
 from forge.ui.widgets import box, button, text
 
-_HEAD = '<link rel="stylesheet" href="static/page.css"><script src="static/page.js"></script>'
+_HEAD = (
+    '<link rel="stylesheet" href="static/page.css"><link rel="stylesheet" href="static/activity.css">'
+    '<script src="static/page.js"></script>'
+)
 _OFFLINE = "The editor does not answer. Your text is kept here, and sent when it is back. If it has ended, copy it."
 
 
@@ -71,6 +76,8 @@ class Page:
         """Return the screens of the top bar, by the name that each has in the address, as in `?screen=log`."""
         store = self._store
         screens = {
+            "changes": _Screen("Changes", "difference", lambda: ChangesView(store.layout)),
+            "approvals": _Screen("Approvals", "verified_user", lambda: ApprovalsView(store)),
             "log": _Screen("Audit log", "history", lambda: LogView(store, self._preferences, self.open)),
         }
         session = {"session": _Screen("Session", "terminal", lambda: session_view(store, self._session))}

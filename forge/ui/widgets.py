@@ -5,7 +5,7 @@ Text reaches an element as its text or as one prop's value, never as markup.
 
 import difflib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
@@ -127,7 +127,11 @@ def focus(element: ui.element, *, if_lost: bool = False) -> None:
 
 def difference(before: str, after: str) -> None:
     old, new = (each.removesuffix("\n").split("\n") for each in (before, after))
-    lines = list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]
+    patch(list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:])
+
+
+def patch(lines: Sequence[str]) -> None:
+    """Show the lines of a unified diff, without those that name its files."""
     with named(box("diff"), "Differences").props("role=group tabindex=0"):
         for line in lines[:MAX_SHOWN_LINES]:
             code(line, {"+": "added", "-": "removed", "@": "place"}.get(line[0], ""))
