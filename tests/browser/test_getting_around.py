@@ -32,14 +32,14 @@ def test_back_forward_and_reload_keep_to_the_screens(editor, pi):
 
 def test_the_keyboard_reaches_the_menu_and_never_loses_its_place(editor, pi):
     path = pi.write(".pi/forge/presets/mine.yaml", "description: first\n")
-    page = editor.start("coding")
+    page = editor.start("reviewer")
     keys, title = page.keyboard, page.get_by_role("heading", level=1)
     more = page.get_by_role("button", name="More actions")
     editor.field("Find a file", page).fill("mine ")
-    expect(editor.row("coding")).to_have_count(0)
+    expect(editor.row("reviewer")).to_have_count(0)
     expect(editor.row("mine")).to_be_visible()
     editor.press("Copy")
-    expect(title).to_have_text("coding-copy")
+    expect(title).to_have_text("reviewer-copy")
     expect(title).to_be_focused()
 
     keys.press("Tab")
