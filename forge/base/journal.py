@@ -26,7 +26,7 @@ class Conflict(ForgeError):
     """The file is no longer as it was read."""
 
 
-class Step(NamedTuple):
+class FileStep(NamedTuple):
     """What happens to one file. None stands for no file."""
 
     path: Path
@@ -45,7 +45,7 @@ def _holds(path: Path, content: bytes | None) -> bool:
         return file.read(len(content) + 1) == content
 
 
-def require_unchanged(step: Step) -> None:
+def require_unchanged(step: FileStep) -> None:
     if not _holds(step.path, step.before):
         raise Conflict(f"{step.path} {'exists already' if step.before is None else 'has changed on disk'}.")
 
@@ -61,7 +61,7 @@ def _flush(folder: Path) -> None:
 
 
 @contextmanager
-def _staged(step: Step) -> Iterator[Path | None]:
+def _staged(step: FileStep) -> Iterator[Path | None]:
     """Writes the new version beside the file, under a name that Forge ignores."""
     if step.after is None:
         yield None
@@ -81,7 +81,7 @@ def _staged(step: Step) -> Iterator[Path | None]:
             new.unlink()
 
 
-def _take(step: Step, new: Path | None) -> None:
+def _take(step: FileStep, new: Path | None) -> None:
     require_unchanged(step)
     if new:
         os.replace(new, step.path)
@@ -90,7 +90,7 @@ def _take(step: Step, new: Path | None) -> None:
     _flush(step.path.parent)
 
 
-def _take_alone(step: Step) -> None:
+def _take_alone(step: FileStep) -> None:
     with _staged(step) as new:
         _take(step, new)
 
@@ -103,7 +103,7 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _encoded(steps: Sequence[Step]) -> bytes:
+def _encoded(steps: Sequence[FileStep]) -> bytes:
     rows = [step._asdict() for step in steps]
 
     def as_text(value: Path | bytes) -> str:
@@ -112,7 +112,7 @@ def _encoded(steps: Sequence[Step]) -> bytes:
     return json.dumps({"version": VERSION, "steps": rows}, default=as_text, indent=2).encode()
 
 
-def _decoded(content: bytes) -> list[Step]:
+def _decoded(content: bytes) -> list[FileStep]:
     def as_bytes(text: str | None) -> bytes | None:
         return None if text is None else text.encode(_ANY_BYTES)
 
@@ -120,7 +120,7 @@ def _decoded(content: bytes) -> list[Step]:
         if (stored := json.loads(content))["version"] != VERSION:
             raise ValueError("another version of Forge wrote its record")
         return [
-            Step(Path(row["path"]), as_bytes(row["before"]), as_bytes(row["after"]), row["mode"], row["link"])
+            FileStep(Path(row["path"]), as_bytes(row["before"]), as_bytes(row["after"]), row["mode"], row["link"])
             for row in stored["steps"]
         ]
     except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as problem:
@@ -165,7 +165,7 @@ def undo_unfinished(folder: Path) -> None:
             _undo_or_say_why(folder / _JOURNAL, lock)
 
 
-def take_all(folder: Path, steps: Sequence[Step]) -> None:
+def take_all(folder: Path, steps: Sequence[FileStep]) -> None:
     """Takes the steps in order, or none of them. `folder` is the user's own, which holds the journal."""
     undo_unfinished(folder)
     if len(steps) < 2:
@@ -178,7 +178,7 @@ def take_all(folder: Path, steps: Sequence[Step]) -> None:
         staged = [staging.enter_context(_staged(step)) for step in steps]
         for step in steps:
             require_unchanged(step)
-        _take_alone(Step(journal, None, _encoded(steps), 0o600))
+        _take_alone(FileStep(journal, None, _encoded(steps), 0o600))
         try:
             for step, new in zip(steps, staged, strict=True):
                 _take(step, new)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forge.base.errors import ConfigError
-from forge.base.journal import Step
+from forge.base.journal import FileStep
 from forge.config.layout import Layout
 from forge.config.library import AssumedLibrary
 from forge.config.remembered import forget_file, recall, remember
@@ -14,29 +14,30 @@ from forge.editing.draft import Draft
 from forge.editing.splice import Source
 
 
-class FileChange(NamedTuple):
+class ChangeSet(NamedTuple):
     """What should happen to some files, each with the version that it starts from. Only `apply` writes anything."""
 
-    steps: tuple[Step, ...]
-    backups: tuple[Step, ...] = ()
+    steps: tuple[FileStep, ...]
+    backups: tuple[FileStep, ...] = ()
     """The copies to make of versions that would otherwise be lost."""
 
     @classmethod
-    def saving(cls, *drafts: Draft) -> "FileChange":
-        return cls(tuple(Step(draft.path, draft.base, draft.whole_content()) for draft in drafts if draft.is_dirty))
+    def saving(cls, *drafts: Draft) -> "ChangeSet":
+        edited = (draft for draft in drafts if draft.is_dirty)
+        return cls(tuple(FileStep(draft.path, draft.base, draft.whole_content()) for draft in edited))
 
     @classmethod
-    def editing(cls, layout: Layout, path: Path, edit: Callable[[Source], Source]) -> "FileChange":
+    def editing(cls, layout: Layout, path: Path, edit: Callable[[Source], Source]) -> "ChangeSet":
         """One edit to a file as it is on disk."""
         draft = Draft(layout, path)
         draft.text = edit(draft.source).text
         return cls.saving(draft)
 
     @classmethod
-    def overruling(cls, draft: Draft, theirs: bytes | None) -> "FileChange":
+    def overruling(cls, draft: Draft, theirs: bytes | None) -> "ChangeSet":
         """Saves a draft over the version `theirs`, which somebody else wrote, and keeps that one beside the file."""
         backups = () if theirs is None else (storage.backup(draft.path, theirs),)
-        return cls((Step(draft.path, theirs, draft.whole_content()),), backups)
+        return cls((FileStep(draft.path, theirs, draft.whole_content()),), backups)
 
     @property
     def files(self) -> dict[Path, bytes | None]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forge.base.errors import ConfigError, ForgeError
-from forge.base.journal import Step
+from forge.base.journal import FileStep
 from forge.config.auto_activate import automatic_files, candidate_in
 from forge.config.document import Document
 from forge.config.layout import Layout
@@ -32,7 +32,7 @@ from forge.config.parse.checks import RESERVED_IDS
 from forge.config.parse.syntax import Location
 from forge.config.snapshot import SUFFIXES
 from forge.editing import storage
-from forge.editing.change import FileChange
+from forge.editing.change import ChangeSet
 from forge.editing.draft import Draft, as_bytes, as_text
 from forge.editing.splice import Source
 
@@ -82,13 +82,13 @@ def _new_path(layout: Layout, kind: Kind, scope: str, identity: str, suffix: str
     return home / f"policy{suffix}"
 
 
-def _creating(path: Path, content: bytes) -> FileChange:
+def _creating(path: Path, content: bytes) -> ChangeSet:
     if os.path.lexists(path):
         raise ForgeError(f"{path} exists already. Choose another id.")
-    return FileChange((Step(path, None, content),))
+    return ChangeSet((FileStep(path, None, content),))
 
 
-def new(layout: Layout, kind: Kind, scope: str, identity: str, text: str) -> FileChange:
+def new(layout: Layout, kind: Kind, scope: str, identity: str, text: str) -> ChangeSet:
     return _creating(_new_path(layout, kind, scope, identity, ".yaml"), text.encode())
 
 
@@ -99,7 +99,7 @@ def create(layout: Layout, kind: Kind, scope: str, identity: str, text: str) -> 
     return change.path
 
 
-def extend(layout: Layout, parent: Document, scope: str, identity: str) -> FileChange:
+def extend(layout: Layout, parent: Document, scope: str, identity: str) -> ChangeSet:
     if scope != "project" and parent.scope == "project":
         raise ForgeError("A preset of your own cannot extend a project's.")
     return new(layout, PRESETS, scope, identity, f"description: Builds on {parent.id}\nextends: {parent.key}\n")
@@ -152,7 +152,7 @@ def _still_naming_the_same(layout: Layout, source: Source, original: Document, c
 
 def adopt(
     layout: Layout, kind: Kind, scope: str, identity: str, name: str, content: bytes, original: Document | None = None
-) -> FileChange:
+) -> ChangeSet:
     """Saves another file's content under a new id. The copy does not activate itself, even if the original does.
 
     `original` is the file that is copied, if it is one of those here.
@@ -230,7 +230,7 @@ def _new_name(reference: Reference, scope: str, path: Path) -> str:
     return path.stem if scope == reference.source.scope and ":" not in reference.text else f"{scope}:{path.stem}"
 
 
-def rename(layout: Layout, kind: Kind, document: Document, identity: str) -> FileChange:
+def rename(layout: Layout, kind: Kind, document: Document, identity: str) -> ChangeSet:
     """Gives a file a new id, and updates the files that name it."""
     _require_free(layout, kind, document.scope, identity)
     old = Draft(layout, Path(document.path))
@@ -247,18 +247,18 @@ def rename(layout: Layout, kind: Kind, document: Document, identity: str) -> Fil
         draft = drafts.setdefault(where, Draft(layout, Path(where)))
         draft.text = _repointed(draft.source, reference.location, _new_name(reference, document.scope, path)).text
     if path == old.path:
-        return FileChange.saving(*drafts.values())
+        return ChangeSet.saving(*drafts.values())
     created = _creating(path, old.whole_content()).steps[0]._replace(mode=storage.mode_of(old.path))
-    dependents = FileChange.saving(*(draft for draft in drafts.values() if draft is not old))
-    return FileChange((created, *dependents.steps, Step(old.path, old.base, None)))
+    dependents = ChangeSet.saving(*(draft for draft in drafts.values() if draft is not old))
+    return ChangeSet((created, *dependents.steps, FileStep(old.path, old.base, None)))
 
 
-def delete(layout: Layout, path: Path) -> FileChange:
+def delete(layout: Layout, path: Path) -> ChangeSet:
     storage.require_writable(layout, path)
-    return FileChange((Step(path, storage.read(path), None),))
+    return ChangeSet((FileStep(path, storage.read(path), None),))
 
 
-def as_only_automatic(layout: Layout, change: FileChange) -> FileChange | None:
+def as_only_automatic(layout: Layout, change: ChangeSet) -> ChangeSet | None:
     """If the change's file would be a second automatic one, returns the change with the others switched off."""
     library = AssumedLibrary(layout, change.files)
     for scope in _OWN_SCOPES:
@@ -271,7 +271,7 @@ def as_only_automatic(layout: Layout, change: FileChange) -> FileChange | None:
         others = [Draft(layout, path) for path in automatic]
         for draft in others:
             draft.text = draft.source.put(("autoActivate",), False).text
-        return change._replace(steps=change.steps + FileChange.saving(*others).steps)
+        return change._replace(steps=change.steps + ChangeSet.saving(*others).steps)
     return None
 
 

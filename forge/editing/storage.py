@@ -10,7 +10,7 @@ from pathlib import Path
 
 from forge.base.bundled import DATA
 from forge.base.errors import ForgeError
-from forge.base.journal import Step, take_all
+from forge.base.journal import FileStep, take_all
 from forge.config.layout import FORGE_FOLDER, Layout
 from forge.config.library import LEGACY_PRESETS
 from forge.config.snapshot import MAX_FILE_BYTES
@@ -59,7 +59,7 @@ def mode_of(path: Path) -> int | None:
     return stat.S_IMODE(path.stat().st_mode) if path.exists() else None
 
 
-def _on_disk(step: Step) -> Step:
+def _on_disk(step: FileStep) -> FileStep:
     """Fits a step to the disk: a file keeps its permissions, a write follows a link, and a deletion removes it."""
     step = step._replace(mode=mode_of(step.path) or step.mode)
     if step.after is None:
@@ -67,7 +67,7 @@ def _on_disk(step: Step) -> Step:
     return step._replace(path=Path(os.path.realpath(step.path)))
 
 
-def write(layout: Layout, *steps: Step) -> None:
+def write(layout: Layout, *steps: FileStep) -> None:
     """Takes all of the steps or none, and only if each file still holds the version that its step starts from."""
     for step in steps:
         require_writable(layout, step.path)
@@ -77,11 +77,11 @@ def write(layout: Layout, *steps: Step) -> None:
     take_all(layout.user, [_on_disk(step) for step in ordered])
 
 
-def backup(path: Path, content: bytes) -> Step:
+def backup(path: Path, content: bytes) -> FileStep:
     """Returns the step that keeps content beside `path`, under a name that Forge does not load."""
     stamp = f"{path.name}.{datetime.now():%Y%m%d-%H%M%S}"
     names = (path.with_name(f"{stamp}{f'-{number}' if number else ''}.bak") for number in count())
-    return Step(next(name for name in names if not os.path.lexists(name)), None, content, mode_of(path))
+    return FileStep(next(name for name in names if not os.path.lexists(name)), None, content, mode_of(path))
 
 
 def set_aside(layout: Layout, path: Path, content: bytes) -> Path:

@@ -14,7 +14,7 @@ from forge.base.errors import ForgeError
 from forge.base.journal import Conflict
 from forge.config.library import POLICIES
 from forge.editing import files
-from forge.editing.change import FileChange
+from forge.editing.change import ChangeSet
 from forge.editing.draft import Draft, as_text
 from forge.ui import widgets
 from forge.ui.permission_changes import review_of, show_review
@@ -29,7 +29,7 @@ _PATIENCE_SECONDS = 1
 class Proposal:
     """A change, and how to put it to the user."""
 
-    change: FileChange
+    change: ChangeSet
     title: str
     verb: str
     """The label of the button that says yes."""
@@ -106,7 +106,7 @@ async def _apply(store: Store, proposal: Proposal) -> None:
     await _tell_session(store, proposal)
 
 
-def _show_lines(store: Store, change: FileChange) -> None:
+def _show_lines(store: Store, change: ChangeSet) -> None:
     """Show the changed lines of each file that stays, and name the files that come and go."""
     for step in change.steps:
         if step.before is not None and step.after is not None:
@@ -117,7 +117,7 @@ def _show_lines(store: Store, change: FileChange) -> None:
             widgets.hint(f"This {'removes' if step.after is None else 'creates'} {store.short(step.path)}.")
 
 
-async def _review(store: Store, change: FileChange) -> ChangeReview:
+async def _review(store: Store, change: ChangeSet) -> ChangeReview:
     """Review a change, and say so if that takes long, as it does when many rules come or go."""
     work = asyncio.ensure_future(review_of(store, change.files))
     if (await asyncio.wait([work], timeout=_PATIENCE_SECONDS))[0]:

@@ -11,7 +11,7 @@ from forge.base.errors import ForgeError, printable
 from forge.config.library import POLICIES, PRESETS, Kind
 from forge.config.snapshot import MAX_FILE_BYTES, SUFFIXES
 from forge.editing import files, storage
-from forge.editing.change import FileChange
+from forge.editing.change import ChangeSet
 from forge.editing.templates import TEMPLATES
 from forge.ui import widgets
 from forge.ui.changing import Proposal, change_files, require_not_in_use
@@ -32,7 +32,7 @@ SCOPE_NAMES = {
 _KINDS = {kind.noun: kind for kind in TEMPLATES}
 
 
-async def _make(store: Store, open_file: Opener, change: FileChange, verb: str) -> None:
+async def _make(store: Store, open_file: Opener, change: ChangeSet, verb: str) -> None:
     """Review and make a change that gives a new file, and then open that file."""
     title = f"{verb}: {store.short(change.path)}"
     await change_files(store, Proposal(change, title, verb, then=lambda: open_file(change.path)))

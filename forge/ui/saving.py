@@ -8,7 +8,7 @@ from weakref import WeakSet
 from nicegui import ui
 
 from forge.editing import storage
-from forge.editing.change import FileChange
+from forge.editing.change import ChangeSet
 from forge.editing.draft import as_text
 from forge.ui import widgets
 from forge.ui.changing import Proposal, change_files
@@ -37,7 +37,7 @@ def _conflict(file: OpenFile, theirs: bytes | None) -> Proposal:
                     widgets.code(shown, "slab").props("tabindex=0")
         heading("From the disk's to yours")
 
-    change = FileChange.overruling(draft, theirs)
+    change = ChangeSet.overruling(draft, theirs)
     kept = "".join(f" The other version is in {store.short(step.path)}." for step in change.backups)
     return Proposal(
         change,
@@ -57,7 +57,7 @@ async def _ask(file: OpenFile) -> None:
         tell("There is nothing to save.")
         return
     if (theirs := draft.on_disk()) == draft.base:
-        proposal = Proposal(FileChange.saving(draft), f"Save {name}?", "Save", f"Saved {name}.")
+        proposal = Proposal(ChangeSet.saving(draft), f"Save {name}?", "Save", f"Saved {name}.")
     else:
         proposal = _conflict(file, theirs)
     await change_files(file.store, replace(proposal, always_ask=True, draft=draft, by=file, again=partial(_ask, file)))

@@ -8,7 +8,7 @@ from nicegui import ui
 from forge.analysis.editor.approvals import Given, Move, plan_move, replaced_by
 from forge.base.errors import ForgeError, one_line
 from forge.config.library import PRESETS
-from forge.editing.change import FileChange
+from forge.editing.change import ChangeSet
 from forge.editing.splice import Source
 from forge.records.approvals import Approvals
 from forge.ui import widgets
@@ -149,7 +149,7 @@ class MoveDialog:
                 raise ForgeError("The preset has just changed. Try again.")
             return move.source
 
-        change = FileChange.editing(store.layout, draft.path, edit)
+        change = ChangeSet.editing(store.layout, draft.path, edit)
         if not change.steps:
             await finish()
             return

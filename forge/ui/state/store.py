@@ -15,7 +15,7 @@ from forge.base.errors import ForgeError
 from forge.config.layout import Layout
 from forge.config.library import Kind
 from forge.config.remembered import notice
-from forge.editing.change import FileChange
+from forge.editing.change import ChangeSet
 from forge.editing.draft import Draft
 from forge.ui.state.pi import PiView
 from forge.ui.state.workers import QUICK, in_worker
@@ -106,7 +106,7 @@ class Store:
         self.slots = self.slots or vocabulary(workspace).slots
         return found, None if found == self._fingerprint else catalog(workspace)
 
-    async def apply(self, change: FileChange, draft: Draft | None, by: object) -> str | None:
+    async def apply(self, change: ChangeSet, draft: Draft | None, by: object) -> str | None:
         """Make a reviewed change, which saves or deletes `draft`. Return a warning if the remembered copies lag."""
         # Only a workspace's layout knows the plugins' folders, which a remembered preset may need.
         warning = await in_worker(QUICK, lambda: change.apply(Workspace(self.layout, {}).layout))

@@ -20,7 +20,7 @@ from forge.base.journal import Conflict
 from forge.config.layout import find_layout
 from forge.config.library import CAPABILITIES, POLICIES, PRESETS
 from forge.editing import files, storage
-from forge.editing.change import FileChange
+from forge.editing.change import ChangeSet
 from forge.editing.draft import Draft, as_bytes, as_text
 from forge.editing.splice import Source
 from forge.editing.templates import TEMPLATES
@@ -42,7 +42,7 @@ def test_a_failed_save_leaves_the_file_and_the_draft_whole(work, monkeypatch):
     draft.text = "system: New.\n"
     monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
     with pytest.raises(OSError, match="Bad file"):
-        FileChange.saving(draft).apply(find_layout())
+        ChangeSet.saving(draft).apply(find_layout())
     assert (path.read_text(), list(path.parent.iterdir()), draft.is_dirty) == ("system: Old.\n", [path], True)
 
 
@@ -53,7 +53,7 @@ def test_text_typed_over_an_earlier_reading_meets_the_disk_as_a_conflict(work):
     draft.reload()
     draft.take("system: Old. Mine.\n", seen)
     with pytest.raises(Conflict):
-        FileChange.saving(draft).apply(find_layout())
+        ChangeSet.saving(draft).apply(find_layout())
     assert path.read_text() == "system: Theirs.\n"
 
 

@@ -18,7 +18,7 @@ from forge.config.library import CAPABILITIES, POLICIES, PRESETS, Library
 from forge.config.presets import load_preset
 from forge.config.remembered import recall, remember
 from forge.editing import files
-from forge.editing.change import FileChange
+from forge.editing.change import ChangeSet
 from forge.editing.draft import Draft
 
 FOLDER = ".pi/forge/presets"
@@ -232,7 +232,7 @@ def test_a_file_that_went_meanwhile_counts_as_deleted(work):
 def test_the_automatic_setting_moves_from_a_profile_too(work):
     profile = "{model: {provider: a, id: b}, thinkingLevel: low, promptStack: coding, autoActivate: true}\n"
     layout, path = find_layout(), work.preset("system: x\n")
-    change = FileChange.editing(layout, path, lambda source: source.put(("autoActivate",), True))
+    change = ChangeSet.editing(layout, path, lambda source: source.put(("autoActivate",), True))
     assert files.as_only_automatic(layout, change) is None
     other = work.write(".pi/forge/agent-profiles/daily.yaml", profile)
     files.as_only_automatic(layout, change).apply(layout)
@@ -244,7 +244,7 @@ def test_a_backup_is_as_private_as_its_file(work):
     (path := work.preset("system: Theirs.\n")).chmod(0o600)
     draft = Draft(find_layout(), path)
     draft.text = "system: Mine.\n"
-    FileChange.overruling(draft, path.read_bytes()).apply(find_layout())
+    ChangeSet.overruling(draft, path.read_bytes()).apply(find_layout())
     assert [(each.read_text(), each.stat().st_mode & 0o777) for each in draft.backups()] == [
         ("system: Theirs.\n", 0o600)
     ]
