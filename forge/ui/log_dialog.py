@@ -123,7 +123,7 @@ class LogDialog:
             with widgets.named(box("stack tight"), "What else it changes").props("role=group"):
                 widgets.heading("What else it changes")
                 for reach in proposal.reach:
-                    text(f"It also holds for {self._store.brief(reach)}.")
+                    text(self._store.brief(reach))
                 work = partial(other_changes, self._store.layout, source, proposal.source, self._record)
                 LiveQuery(box("stack tight"), lambda: work, partial(self._show_examples, source.path), worker=DISK)
 

@@ -27,14 +27,16 @@ _REACHES = {
     "prefix": "`{}` with any further words",
     "line": "the line `{}` in any folder, and when it asks to leave the sandbox",
     "arguments": "any call with the arguments {}, whatever others it has",
-    "path": "every tool and command that uses {}",
+    "path": "every tool and command that uses {}, also as part of a whole folder",
     "file": "{}, whatever the call's other arguments",
     "folder": "every tool and command that uses anything in {}",
     "host": "every call that reaches {}",
     "port": "every confined command that connects to port {}",
     "tool": "every call of {}",
-    "copy": "the files of the rule {} that hold no secret, which only the built-in rule leaves alone",
-    "includes": "the files that git's settings include, which only the built-in rule {} covers",
+}
+_LOSSES = {
+    "copy": "Unlike the built-in rule {}, its copy also closes the files that hold no secret",
+    "includes": "Unlike the built-in rule {}, its copy leaves open the files that git's settings include",
 }
 
 
@@ -45,7 +47,8 @@ class Reach(NamedTuple):
     subject: str
 
     def __str__(self) -> str:
-        return _REACHES[self.kind].format(one_line(self.subject, 300))
+        wording = _LOSSES.get(self.kind) or f"It also holds for {_REACHES[self.kind]}"
+        return f"{wording.format(one_line(self.subject, 300))}."
 
 
 def reach_of_commands(rule: Mapping[str, Any]) -> Reach:

@@ -54,7 +54,7 @@ def _show_rule(group: dict[str, Any]) -> None:
         for number, edit in enumerate(row.get("suggestion") or ()):
             say(f"{'':14}{'And' if number else 'To end it,'} {edit['text']}")
             for reach in edit["also"]:
-                say(f"{'':16}That also holds for {reach}")
+                say(f"{'':16}{reach}")
 
 
 def _summarise(records: Iterable[Record], as_json: bool) -> None:

@@ -130,7 +130,7 @@ def test_a_rule_on_a_tool_goes_on_asking_about_other_arguments(work):
     forge = opened(work, "rules: [{verdict: ask, tools: [mcp__tracker__create]}]")
     (edit,) = suggest(logged(forge, "mcp__tracker__create", {"a": 1}))
     assert edit.value == {"unless": {"properties": {"a": {"enum": [1]}}}}
-    assert edit.as_json()["also"] == ['any call with the arguments {"a": 1}, whatever others it has']
+    assert edit.as_json()["also"] == ['It also holds for any call with the arguments {"a": 1}, whatever others it has.']
 
 
 def test_a_suggestion_names_the_policy_that_asks_and_minds_its_ceiling(work):
