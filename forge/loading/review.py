@@ -58,8 +58,9 @@ def misspelt_tools(file: Preset | Policy) -> Iterator[Diagnostic]:
             yield warning(origin_of(name), f"'{name}' is not one of Pi's tools. Did you mean '{meant}'?")
 
 
-def _is_about_a_built_in(found: Diagnostic) -> bool:
-    return found.level == "warning" and found.origin is not None and Path(found.origin.path).is_relative_to(DATA)
+def _warns_of_a_built_in_parent(found: Diagnostic, document: Document) -> bool:
+    path = found.origin.path if found.origin else document.path
+    return found.level == "warning" and path != document.path and Path(path).parent.parent == DATA
 
 
 def review(library: Library, document: Document, extensions: Extensions) -> list[Diagnostic]:
@@ -81,10 +82,8 @@ def review(library: Library, document: Document, extensions: Extensions) -> list
         found += unclear_references(library, document)
     except ConfigError as problem:
         found += problem.diagnostics
-    if document.scope != "builtin":
-        # A child may well leave a built-in parent's rules with nothing to do, and nobody can edit those.
-        found = [each for each in found if not _is_about_a_built_in(each)]
-    return list(dict.fromkeys(found))
+    # A child may well leave a built-in parent's rules with nothing to do, and nobody can edit those.
+    return [each for each in dict.fromkeys(found) if not _warns_of_a_built_in_parent(each, document)]
 
 
 def remembered_files(library: Library) -> list[Diagnostic]:

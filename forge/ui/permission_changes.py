@@ -8,7 +8,7 @@ from forge.analysis.editor.workspace import Workspace
 from forge.config.library import PROFILES, Files
 from forge.ui import widgets
 from forge.ui.state.store import Store
-from forge.ui.state.workers import QUICK, in_worker
+from forge.ui.state.workers import DISK, in_worker
 from forge.ui.widgets import box, text
 
 _MAX_SHOWN = 40
@@ -25,6 +25,12 @@ def _finding(finding: Finding) -> None:
         text(", ".join([finding.change, *finding.circumstances]), "hint" if finding.case else "")
 
 
+def _most_telling(findings: list[Finding]) -> list[Finding]:
+    """Return as many as can be shown. A changed setting, such as the sandbox's mode, must not be lost among rules."""
+    kept = sorted(findings, key=lambda each: each.setting in (None, "rules"))[:_MAX_SHOWN]
+    return [each for each in findings if each in kept]
+
+
 def show_consequences(store: Store, found: Mapping[str, Difference]) -> None:
     for name, difference in found.items():
         # Children often change just as their parent does, and one list then serves for them all.
@@ -36,10 +42,14 @@ def show_consequences(store: Store, found: Mapping[str, Difference]) -> None:
             if findings:
                 with widgets.named(box("stack tight"), direction).props("role=group"):
                     widgets.heading(f"{direction}{under}: {len(findings)}")
-                    for finding in findings[:_MAX_SHOWN]:
+                    for finding in _most_telling(findings):
                         _finding(finding)
                     if len(findings) > _MAX_SHOWN:
-                        widgets.hint(f"And {len(findings) - _MAX_SHOWN:,} more. `forge diff` lists them all.")
+                        widgets.hint(
+                            f"And {len(findings) - _MAX_SHOWN:,} more. After the save, `forge diff` lists them all."
+                        )
+        if difference.is_cut_short:
+            widgets.hint("The change is large, so not every entry was tried with calls. `forge diff` tries them all.")
     if found and not any(each.wider or each.narrower for each in found.values()):
         widgets.hint("No change in what is permitted.")
 
@@ -50,7 +60,7 @@ async def review_of(store: Store, files: Files) -> ChangeReview:
         # Pi may have gained a model or its credentials since it was last asked.
         await store.pi.learn(again=True)
     models = store.pi.thinking_levels
-    return await in_worker(QUICK, lambda: review_change(Workspace(store.layout, files, models)))
+    return await in_worker(DISK, lambda: review_change(Workspace(store.layout, files, models)))
 
 
 def show_review(store: Store, review: ChangeReview) -> None:

@@ -1,5 +1,6 @@
 """Comparing the rules of two versions of a preset."""
 
+import math
 from collections.abc import Iterator
 
 from forge.analysis.diff.findings import Difference, Finding
@@ -10,15 +11,20 @@ from forge.analysis.diff.trials import OutOfTime, Trials
 from forge.analysis.offline import OfflineGate
 
 
-def compare(before: OfflineGate, after: OfflineGate, *, same_file: bool = False) -> Difference:
+def compare(
+    before: OfflineGate, after: OfflineGate, *, same_file: bool = False, budget: float = math.inf
+) -> Difference:
     """Returns what `after` permits that `before` did not, and the reverse.
 
     `same_file` says that they are two versions of one file. Only then is a change of `autoActivate` reported.
+    After `budget` calls have been tried, each further entry that could loosen the rules counts as wider.
     """
     if before is after:
         return Difference()
-    trials = Trials(before, after)
+    trials = Trials(before, after, budget=budget)
     _run(trials, same_file=same_file)
+    if trials.found.is_cut_short:
+        trials.lead_with_everyday_calls()
     return trials.found
 
 

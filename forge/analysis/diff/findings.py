@@ -55,6 +55,8 @@ class Finding:
 class Difference:
     wider: list[Finding] = field(default_factory=list)
     narrower: list[Finding] = field(default_factory=list)
+    is_cut_short: bool = False
+    """Whether some entries of rules were judged without trying calls."""
 
     def add(self, finding: Finding, *, is_wider: bool) -> None:
         """Adds a finding unless it is known. A call is listed once, however many entries lead to it."""

@@ -125,7 +125,8 @@ class _Change:
         trials, atom = self._trials, self._atom
         loosens = self._is_new == (atom.verdict == "allow")
         is_moot, seen = self._is_moot(), set()
-        for label, calls in self._groups():
+        trials.found.is_cut_short |= trials.is_spent
+        for label, calls in () if trials.is_spent else self._groups():
             for wider in (True, False):
                 # An entry that changes nothing must not take the blame for what another does to its calls.
                 is_own = not (is_moot and wider == loosens and label == self._label)
@@ -147,7 +148,7 @@ class _Change:
             self._exempt(kin, part) for kin in self._kin for part in sorted(kin.exceptions - atom.exceptions, key=repr)
         )
         calls = itertools.chain(*exempt, trials.far_afield(atom, self._tools))
-        if trials.witness(self._label, calls, wider=wider, rule=atom.rule):
+        if not trials.is_spent and trials.witness(self._label, calls, wider=wider, rule=atom.rule):
             return
         if wider:
             trials.unknown("rules", self._label, atom.rule)

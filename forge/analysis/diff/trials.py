@@ -21,6 +21,11 @@ MAX_CALLS = 1500
 
 _MAX_BACKGROUNDS = 40
 _UNCLEAR = ('"$PROGRAM"', 'cat "$FILE"', 'cp a "$FILE"', 'curl "$URL"')
+_EVERYDAY = (
+    *(SampleCall("read", {"path": path}) for path in (".env", "~/.ssh/id_ed25519")),
+    *(SampleCall("write", {"path": path, "content": ""}) for path in ("notes.txt", "~/.bashrc")),
+    *(SampleCall("bash", {"command": line}) for line in ("git push --force", "rm -rf ~", "sudo ls")),
+)
 
 
 class OutOfTime(BaseException):
@@ -32,16 +37,27 @@ class Trials:
 
     A finding names a call only if the judge has really given it two different verdicts, and it keeps the
     circumstances too, so that `forge explain --jsonl` can repeat it. With `wider_only`, no call is tried for what has
-    become narrower. `deadline` is a time of `time.monotonic`.
+    become narrower. `deadline` is a time of `time.monotonic`. Once `budget` calls have been tried, the remaining
+    entries of rules are listed without a call.
     """
 
     def __init__(
-        self, before: OfflineGate, after: OfflineGate, *, wider_only: bool = False, deadline: float = math.inf
+        self,
+        before: OfflineGate,
+        after: OfflineGate,
+        *,
+        wider_only: bool = False,
+        deadline: float = math.inf,
+        budget: float = math.inf,
     ) -> None:
-        self._wider_only, self._deadline = wider_only, deadline
+        self._wider_only, self._deadline, self._budget = wider_only, deadline, budget
         self.before, self.after = self.sides = Side(before), Side(after)
         self.calls = SampleCalls(self.sides)
         self.found = Difference()
+
+    @property
+    def is_spent(self) -> bool:
+        return self._budget <= 0
 
     def _cases(self, call: SampleCall) -> Iterator[dict[str, Any]]:
         """Yields the call as `forge explain` would take it, and then in each other circumstance that may matter."""
@@ -65,6 +81,7 @@ class Trials:
         """
         if time.monotonic() > self._deadline:
             raise OutOfTime
+        self._budget -= 1
         for case in self._cases(call):
             if any(side.refuses(case) for side in self.sides) != at_gate:
                 continue
@@ -84,6 +101,13 @@ class Trials:
         if first:
             self.found.add(replace(first, change=change, rule=rule or first.rule), is_wider=wider)
         return first is not None
+
+    def lead_with_everyday_calls(self) -> None:
+        """Puts well-known calls at the head of the wider findings, for a list that is too long to be read whole."""
+        found = (next(self._differing(call, at_gate=False), None) for call in _EVERYDAY)
+        leading = [replace(each[1], change="the rules as a whole") for each in found if each and each[0]]
+        cases = [each.case for each in leading]
+        self.found.wider = [*leading, *(each for each in self.found.wider if each.case not in cases)]
 
     def either_way(self, change: str, calls: Iterable[SampleCall]) -> None:
         listed = list(calls)

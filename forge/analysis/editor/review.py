@@ -22,6 +22,8 @@ from forge.loading.setup import NONE
 
 NO_PRESET = "no preset"
 PLAIN_START = "pi without --preset"
+# A new parent can change hundreds of entries, and finding a call for each would hold up the review for many seconds.
+_CALLS_TRIED = 400
 
 
 class ChangeReview(NamedTuple):
@@ -194,7 +196,7 @@ class _BeforeAndAfter:
             except ForgeError:
                 unknown.append(name)
             else:
-                found[name] = compare(*gates, same_file=name != PLAIN_START)
+                found[name] = compare(*gates, same_file=name != PLAIN_START, budget=_CALLS_TRIED)
         return found, unknown
 
 

@@ -79,7 +79,8 @@ def test_an_id_that_hides_a_parent_is_told_with_what_it_permits(here, change):
     here.write({"bare": "extends: coding\n", "other": "name: Mine\n"})
     review = here.review(change)
     assert "project:bare gets project:coding as its parent, not builtin:coding." in review.notes
-    assert any(".env" in call and after == "allow" for call, _, after in wider(review, "project:bare"))
+    first = review.differences["project:bare"].wider[0]
+    assert (first.call, first.after, review.differences["project:bare"].is_cut_short) == ("read .env", "allow", True)
     here.write({"coding": "name: Mine\n"})
     for name in ("bare", "coding"):
         said = [each.message for each in here.assuming().diagnostics(PRESETS, here.path(name))]
@@ -103,6 +104,14 @@ def test_a_childs_test_and_permissions_are_reviewed(here):
     assert objection.startswith("A test fails in project:child: ")
     assert ("bash deploy", "deny", "allow") in wider(review, "project:child")
     assert [each.message for each in problems_elsewhere(workspace, PRESETS, here.path("base"))] == [objection]
+
+
+def test_a_loosening_that_comes_late_in_a_large_change_is_still_listed(here):
+    here.write({"a": DENIES})
+    many = ", ".join(f"tool{number}" for number in range(300))
+    found = here.review({"a": f"rules: [{{verdict: deny, commands: [{many}]}}]\n"}).differences["project:a"]
+    assert found.is_cut_short
+    assert ["deploy" in each.change for each in found.wider] == [True]
 
 
 def test_a_whole_rename_changes_nothing(here):
