@@ -40,7 +40,7 @@ class Proposal:
     always_ask: bool = False
     """Otherwise a change whose review has nothing to say is made at once."""
     introduce: Callable[[], object] | None = None
-    """Draws the top of the dialog."""
+    """Draws what stands between the review and the changed lines."""
     alternatives: Mapping[str, Action] = field(default_factory=dict)
     draft: Draft | None = None
     """The draft whose unsaved text the change saves or deletes. Unsaved text in any other of its files refuses it."""
@@ -154,9 +154,10 @@ async def change_files(store: Store, proposal: Proposal) -> None:
     if moved := await in_worker(QUICK, partial(files.as_only_automatic, store.layout, change)):
         choices["Make this the automatic one"] = partial(change_files, store, replace(proposal, change=moved))
     with dialog(proposal.title, wide=True) as shown:
+        # The review comes first, because the buttons are in reach without scrolling.
+        show_review(store, review)
         if proposal.introduce:
             proposal.introduce()
-        show_review(store, review)
         _show_lines(store, change)
         choices[f"{proposal.verb} anyway" if review.objections else proposal.verb] = agree
         shown.choices(choices, autofocus=not (review.objections or proposal.introduce))
