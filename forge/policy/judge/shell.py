@@ -16,7 +16,7 @@ from forge.policy.judge.context import NAMES_PI_FOLDER, UNMATCHED, CallContext, 
 from forge.policy.judge.file_changes import patches_in, removals_in
 from forge.policy.judge.grants import escalation_of, is_requested, is_to_be_made, opened_by_a_yes, with_folder_around
 from forge.policy.judge.project_code.no_sandbox import RUNS_THE_PROJECT, NoSandboxCheck
-from forge.policy.match.coding_rules import allows_project_code, is_forges_own
+from forge.policy.match.coding_rules import allows_project_code, written_for_a_sandbox
 from forge.policy.match.rule import Matcher, index_keys
 from forge.policy.sandbox_status import NO_SANDBOX, NOTHING
 from forge.policy.toolset import ESCALATION_TOOL
@@ -308,8 +308,8 @@ class _JudgedLine:
 
         `rules` are those of the fallback's file that name the command. A wrapper such as `nice` passes with none.
         """
-        in_force = (each.rule for each in (fallback.owner.matchers if fallback.owner else ()))
-        if not (all(map(is_forges_own, rules)) and any(map(is_forges_own, in_force))):
+        codings = written_for_a_sandbox([each.rule for each in fallback.owner.matchers]) if fallback.owner else []
+        if not codings or any(rule not in codings for rule in rules):
             return
         if step.is_behind_runner or any(rule.verdict != "allow" for rule in rules):
             return

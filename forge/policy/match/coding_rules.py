@@ -25,6 +25,7 @@ PRIVATE_KEYS_RULE = "private-keys"
 """The ids of the rules that leave a file alone if it holds no secret. See `harmless_files`."""
 
 _RUN_THE_PROJECT = ("tests-and-builds", "build-targets")
+_ALLOW_RULES = ("remote-reads", "readers", "file-changes", "local-git", "git-listings", "versions", *_RUN_THE_PROJECT)
 
 _CODING = str(DATA / "presets" / "coding.yaml")
 
@@ -34,9 +35,17 @@ def is_forges_own(rule: Rule) -> bool:
     return rule.origin is not None and rule.origin.path == _CODING
 
 
+def written_for_a_sandbox(in_force: Sequence[Rule]) -> list[Rule]:
+    """Return `coding`'s rules among a preset's. A copy of the file is known by its ids, so that it is no wider."""
+    if own := list(filter(is_forges_own, in_force)):
+        return own
+    is_copy = {rule.id for rule in in_force}.issuperset(_RUN_THE_PROJECT)
+    return [rule for rule in in_force if is_copy and rule.id in _ALLOW_RULES]
+
+
 def allows_project_code(rule: Rule) -> bool:
-    """Whether a rule is one of `coding`'s whose commands all run the project's files, and so need a sandbox."""
-    return rule.id in _RUN_THE_PROJECT and is_forges_own(rule)
+    """Whether all the commands of one of `coding`'s rules run the project's files."""
+    return rule.id in _RUN_THE_PROJECT
 
 
 def masks_git_settings(rule: Rule) -> bool:

@@ -4,12 +4,13 @@ import os
 import subprocess
 
 import pytest
-from support import Workspace
+from support import ROOT, Workspace
 
 from forge.analysis.cases import decide
 from forge.analysis.offline import Project
 from forge.config.models import Case
 from forge.policy import approvals
+from forge.policy.match.coding_rules import written_for_a_sandbox
 
 LFS_HOOK = """#!/bin/sh
 command -v git-lfs >/dev/null 2>&1 || { printf >&2 "\\n%s\\n\\n" "git-lfs was not found on your path."; exit 2; }
@@ -50,6 +51,16 @@ def asked(*commands):
     for each in map(decisions.get, found):
         assert (each.verdict, each.reason.startswith("there is no sandbox")) == ("ask", True), each.reason
     return found
+
+
+def test_a_copy_of_coding_asks_as_coding_does_and_a_rule_that_was_added_to_it_holds(work):
+    own_rule = "rules:\n  - {verdict: allow, commands: [make test]}\n"
+    text = (ROOT / "presets/coding.yaml").read_text().replace("\nrules:\n", f"\n{own_rule}")
+    copy = str(work.write("copy.yaml", text))
+    allowing = [each.rule for each in Project.find().open(copy).rulebook.owners if each.rule.verdict == "allow"]
+    assert written_for_a_sandbox(allowing) == allowing[1:]
+    lines = ("npm test", "cargo --version", "ls", "make test")
+    assert [judged(line, copy, False).verdict for line in lines] == ["ask", "ask", "allow", "allow"]
 
 
 def test_every_test_and_build_command_asks_and_can_be_always_allowed(work):
