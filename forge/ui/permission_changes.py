@@ -56,7 +56,7 @@ def show_consequences(store: Store, found: Mapping[str, Difference]) -> None:
 
 async def review_of(store: Store, files: Files) -> ChangeReview:
     """Review a whole change: the new content of each file, or None for one that is deleted."""
-    if any(path.parent.name in PROFILES.folders and content is not None for path, content in files.items()):
+    if any(path.parent.name in PROFILES.folders and content and path.exists() for path, content in files.items()):
         # Pi may have gained a model or its credentials since it was last asked.
         await store.pi.learn(again=True)
     models = store.pi.thinking_levels

@@ -120,6 +120,9 @@ class _BeforeAndAfter:
         for kind, now, before, is_edited in self._files[True]:
             if Path(now.path) != but and (found := errors_in(self._after.diagnostics(kind, Path(now.path)))):
                 known = [] if is_edited or not before else self._before.diagnostics(kind, Path(before.path))
+                if kind is PROFILES and now.model and not before:
+                    # A template or an import may name any model, and the form is where one of Pi's is chosen.
+                    known = self._after.model_errors(now.model)
                 yield from (each for each in found if each not in known)
 
     def failing_tests(self, but: Path | None = None) -> Iterator[Diagnostic]:

@@ -162,6 +162,9 @@ def test_a_profile_is_held_against_pis_models(here, models, said):
     (objection,) = here.review(change, models).objections
     assert said in objection
     assert startup(here.assuming(change, models)).gate is None
+    assert here.review({"agent-profiles/p": PROFILE}, models).is_quiet
+    here.write({"agent-profiles/p": PROFILE.replace("high", "low")})
+    assert said in here.review({"agent-profiles/p": PROFILE}, models).objections[0]
     assert here.assuming(change, {"p/m": ["high"]}).diagnostics(PROFILES, here.path("agent-profiles/p")) == []
 
 

@@ -33,7 +33,10 @@ def changes(old, new):
     for finding in (*found.wider, *found.narrower):
         if finding.case:
             assert (verdict(before, finding.case), verdict(after, finding.case)) == (finding.before, finding.after)
-    return [sorted(f.call if f.case else "?" * f.is_unknown + f.setting for f in each) for each in vars(found).values()]
+    return [
+        sorted(f.call if f.case else "?" * f.is_unknown + f.setting for f in each)
+        for each in (found.wider, found.narrower)
+    ]
 
 
 def rule(text):
