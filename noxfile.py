@@ -146,11 +146,11 @@ def toolchains(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def record(session: nox.Session) -> None:
-    """Probe every lane, and rewrite compat/probed.json and the table in docs/hosts.md."""
+    """Probe every lane, and rewrite compat/probed.json and the table in docs/concepts/hosts.md."""
     with ThreadPoolExecutor(2) as pool:
         results = dict(zip(MATRIX.lanes, pool.map(probe, map(installer.install_pi, MATRIX.lanes)), strict=True))
     Path("compat/probed.json").write_text(json.dumps(results, indent=2) + "\n")
-    page = Path("docs/hosts.md")
+    page = Path("docs/concepts/hosts.md")
     page.write_text(with_table(page.read_text(), results))
 
 

@@ -1,4 +1,4 @@
-# What Forge knows of package managers and build tools, so that they work in the sandbox. docs/toolchains.md says what
+# What Forge knows of package managers and build tools, so that they work in the sandbox. docs/concepts/toolchains.md says what
 # users see of it. A tool may have these keys:
 #
 #   signs      Names of programs on PATH, or of files in the project's folder, that show that the tool is in use. Only

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from support import DATA, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RELEASED_NAMES = DATA / "released/with-sandbox/manual-names.txt"
 
 _FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)

@@ -72,7 +72,7 @@ class Project:
 
 
 class _SessionView(NamedTuple):
-    """The parts of a session that docs/plugins.md lets another plugin use."""
+    """The parts of a session that docs/reference/plugins.md lets another plugin use."""
 
     preset: LoadedPreset | None
     host: Host

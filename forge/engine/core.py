@@ -48,7 +48,7 @@ class Forge:
     The host calls a method for each event, and then performs what `take_effects` returns. A method that needs an answer
     from the host returns a `Flow`. While `problem` is set, every call is denied and preparing a request raises.
 
-    docs/plugins.md lists the methods that are public. The rest serve Forge's own hosts.
+    docs/reference/plugins.md lists the methods that are public. The rest serve Forge's own hosts.
     """
 
     def __init__(

@@ -4,7 +4,7 @@ import re
 import runpy
 
 import pytest
-from manual import PAGES, blocks
+from manual import PAGES, blocks, prose
 from support import ROOT, verdict
 
 import forge
@@ -18,7 +18,7 @@ from forge.loading.review import review_all
 @pytest.fixture
 def house_rules(work):
     """The example plugin."""
-    namespace = runpy.run_path(work.write("house_rules.py", blocks(ROOT / "docs/plugins.md", "python")[0]))
+    namespace = runpy.run_path(work.write("house_rules.py", blocks(ROOT / "docs/reference/plugins.md", "python")[0]))
     return type("Plugin", (), {name: value for name, value in namespace.items() if hasattr(value, "forge_impl")})
 
 
@@ -36,7 +36,7 @@ def test_every_yaml_example_loads_and_passes_its_own_tests(work, house_rules):
 
 
 def test_the_plugin_and_embedding_examples(work, house_rules, capsys):
-    page = ROOT / "docs/plugins.md"
+    page = ROOT / "docs/reference/plugins.md"
     opened = work.open(blocks(page, "yaml")[0], plugins=[house_rules])
     request = forge.Request([])
     opened.context_with_system(request)
@@ -47,10 +47,19 @@ def test_the_plugin_and_embedding_examples(work, house_rules, capsys):
     assert "Forge blocked write" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", sorted({*PAGES, *ROOT.glob("*.md")}), ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = []
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{file}#{anchor}")
+    assert broken == []
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -38,7 +38,7 @@ def test_the_commands():
 
 def test_the_docs_show_the_recorded_results_of_every_lane():
     results = json.loads((ROOT / "compat/probed.json").read_text())
-    page = (ROOT / "docs/hosts.md").read_text()
+    page = (ROOT / "docs/concepts/hosts.md").read_text()
     assert list(results) == list(load_matrix().lanes)
     assert with_table(page, results) == page
 

@@ -13,7 +13,7 @@ from support import ROOT, forge_cli
 
 pytestmark = pytest.mark.slow
 
-PAGE = (ROOT / "docs/teams.md").read_text()
+PAGE = (ROOT / "docs/guides/teams.md").read_text()
 TEAM, REPORT = (re.search(rf"```{kind}\n(.*?)```", PAGE, re.DOTALL)[1] for kind in ("yaml", "text"))
 
 
