@@ -59,11 +59,17 @@ def timed(
 
 
 def against_bare_pi(
-    folder: Path, model: ScriptedModel, reply: Reply, count: int, tracked: Sequence[str] = (), thinking: float = 0
+    folder: Path,
+    model: ScriptedModel,
+    reply: Reply,
+    count: int,
+    tracked: Sequence[str] = (),
+    thinking: float = 0,
+    preset: str = "coding",
 ) -> dict[str, Callable[[], float]]:
     return {
         name: partial(
-            timed, fill(each, tracked=tracked), "coding" if name == FORGE else None, reply, count, thinking=thinking
+            timed, fill(each, tracked=tracked), preset if name == FORGE else None, reply, count, thinking=thinking
         )
         for name, each in contestants(folder, model).items()
     }
@@ -93,6 +99,7 @@ def command_line(folder: Path, model: ScriptedModel) -> dict[str, Callable[[], f
 
 
 MEASURES: dict[str, Callable[[Path, ScriptedModel], dict[str, Callable[[], float]]]] = {
+    "reads_with_rules": partial(against_bare_pi, reply=call("read", path="src/0/0.py"), count=100, preset="rules"),
     "reads": partial(against_bare_pi, reply=call("read", path="src/0/0.py"), count=100),
     "echo": partial(against_bare_pi, reply=call("bash", command="echo ran"), count=50),
     "git": partial(against_bare_pi, reply=call("bash", command=GIT_LINE), count=50),

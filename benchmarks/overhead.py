@@ -8,34 +8,16 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import psutil
+from contestants import BARE, FORGE, RULES, compare, contestants
 
-from forge.hosts.installer import install_pi, npm_install
-from forge.hosts.matrix import load_matrix
 from forge.testing.model import ScriptedModel
-from forge.testing.reply import Reply, call
+from forge.testing.reply import Reply
 from forge.testing.scratch import Scratch
-
-RIVAL, RIVAL_VERSION = "@gotgenes/pi-permission-system", "20.7.3"
-RIVAL_POLICY = {"*": "allow", "path": {"*": "allow", "*.env": "deny"}, "bash": {"*": "ask", "echo *": "allow"}}
-# The tools stay Pi's own four, so that every variant sends requests of the same size.
-PRESET = "extends: unattended\ntools: {allow: [read, bash, edit, write]}"
-
-Variant = tuple[Scratch, tuple[str, ...]]
-
-
-def variants(folder: Path, model: ScriptedModel) -> dict[str, Variant]:
-    pi = install_pi(load_matrix().newest)
-    bare, forge, rival = (Scratch(folder / name, pi, model) for name in ("bare", "forge", "rival"))
-    forge.install()
-    forge.write(".pi/forge/presets/bench.yaml", PRESET)
-    package = npm_install(f"pi-permission-system-{RIVAL_VERSION}", {RIVAL: RIVAL_VERSION}) / RIVAL
-    rival.configure(packages=[str(package)])
-    rival.write(rival.agent / "extensions/pi-permission-system/config.json", json.dumps({"permission": RIVAL_POLICY}))
-    return {"bare Pi": (bare, ()), "Forge": (forge, ("--preset", "bench")), "pi-permission-system": (rival, ())}
 
 
 def first_answer(scratch: Scratch, arguments: tuple[str, ...]) -> float:
@@ -45,22 +27,12 @@ def first_answer(scratch: Scratch, arguments: tuple[str, ...]) -> float:
 
 
 def first_answer_after_an_edit(scratch: Scratch, arguments: tuple[str, ...]) -> float:
-    scratch.write(".pi/forge/presets/bench.yaml", f"{PRESET}\nname: Edited at {time.time()}")
+    scratch.write(".pi/forge/presets/rules.yaml", f"{RULES}\nname: Edited at {time.time()}")
     return first_answer(scratch, arguments)
 
 
 def first_answer_with_the_sandbox(scratch: Scratch, arguments: tuple[str, ...]) -> float:
     return first_answer(scratch, ("--preset", "coding") if arguments else ())
-
-
-def hundred_calls(scratch: Scratch, arguments: tuple[str, ...]) -> float:
-    with scratch.start(*arguments) as client:
-        scratch.turn(client)
-        start = time.perf_counter()
-        scratch.turn(client, *(call("bash", command=f"echo {number}") for number in range(100)))
-        elapsed = time.perf_counter() - start
-    assert scratch.model.requests[-1].texts("tool") == [f"{number}\n" for number in range(100)]
-    return elapsed
 
 
 def long_session(scratch: Scratch) -> Path:
@@ -113,31 +85,25 @@ MEASURES = (
     first_answer,
     first_answer_after_an_edit,
     first_answer_with_the_sandbox,
-    hundred_calls,
     long_transcript_turn,
 )
 
 
 def main(rounds: int, names: list[str]) -> None:
-    with ExitStack() as stack:
-        model = stack.enter_context(ScriptedModel())
-        contestants = variants(Path(stack.enter_context(tempfile.TemporaryDirectory())), model)
-        cold = {name: first_answer(*variant) for name, variant in contestants.items()}
+    with ScriptedModel() as model, tempfile.TemporaryDirectory() as folder:
+        scratches = contestants(Path(folder), model)
+        arguments = {name: ("--preset", "rules") if name == FORGE else () for name in scratches}
+
+        def run(measure: Callable[[Scratch, tuple[str, ...]], float], name: str) -> float:
+            model.requests.clear()
+            return measure(scratches[name], arguments[name])
+
+        cold = {name: run(first_answer, name) for name in scratches}
         for measure in (each for each in MEASURES if each.__name__ in names or not names):
-            times: dict[str, list[float]] = {name: [] for name in contestants}
-            for _ in range(rounds):
-                for name, variant in contestants.items():
-                    model.requests.clear()
-                    times[name].append(measure(*variant))
-            bare = times.pop("bare Pi")
-            ratios = {
-                name: statistics.median(a / b for a, b in zip(own, bare, strict=True)) for name, own in times.items()
-            }
-            shown = ", ".join(f"{name} {ratio:.2f}x" for name, ratio in ratios.items())
-            print(f"{measure.__name__}: bare Pi {statistics.median(bare) * 1000:.0f} ms, {shown}", flush=True)
-        print(f"The very first start, with empty caches: Forge {cold['Forge'] / cold['bare Pi']:.2f}x")
+            compare(measure.__name__, {name: partial(run, measure, name) for name in scratches}, rounds)
+        print(f"The very first start, with empty caches: Forge {cold[FORGE] / cold[BARE]:.2f}x")
         if "memory" in names or not names:
-            memory(*contestants["Forge"])
+            memory(scratches[FORGE], arguments[FORGE])
 
 
 if __name__ == "__main__":
