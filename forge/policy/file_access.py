@@ -6,11 +6,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
-from wcmatch import glob
-
 from forge.base.fs import Disk
 from forge.base.git import AS_SETTINGS, CONTROL_FILES, read_config, repository_at
-from forge.base.globs import alternatives, is_anchored
+from forge.base.globs import alternatives, escape, is_anchored
 from forge.base.paths import Target, inside
 from forge.config.layout import layers_folder, package_caches, sessions_folder
 from forge.policy.decision import Opening
@@ -119,7 +117,7 @@ class FileAccess:
         """Holds other sessions' temporary files, and those from which sandboxes are set up. Only `tmp` shows of it."""
         kept = [self.top, tmp, self.sessions, str(layout.home), *rulebook.protection.paths, *rulebook.resources.paths]
         self.shared = SharedTmp(disk, sandbox.own_names, kept, present) if shared else None
-        controls = [f"{glob.escape(self._git)}/{name}" for name in CONTROL_FILES] if self._git else []
+        controls = [f"{escape(self._git)}/{name}" for name in CONTROL_FILES] if self._git else []
         self._git_controls = PathSet(controls, layout, disk)
         self.granted_paths = GrantedPaths(layout, disk, self.is_in_cache)
         self._config_stamps: dict[str, tuple[int, int] | None] = {}
@@ -363,23 +361,19 @@ class FileAccess:
         if self.shared:
             folders.append(TMP)
         rules = [each for matcher in self._book.for_tool("bash").on_paths for each in matcher.paths.globs]
-        usual = glob.escape(f"{self.root}/.git/")
+        usual = escape(f"{self.root}/.git/")
         return [
-            *(f"{glob.escape(folder)}/**" for folder in folders),
-            f"{glob.escape(self.top)}/**/.pi/**",
-            f"{glob.escape(self.top)}/**/{AGENTS_FOLDER}/**",
+            *(f"{escape(folder)}/**" for folder in folders),
+            f"{escape(self.top)}/**/.pi/**",
+            f"{escape(self.top)}/**/{AGENTS_FOLDER}/**",
             *self._book.resources.globs,
             # One pattern for each stem keeps the scan small. It does no harm that it finds more than is covered.
-            *{f"{glob.escape(os.path.splitext(path)[0])}*" for path in self._book.resources.missing_files},
-            *map(glob.escape, sorted(self._book.protection.links | self._book.resources.links)),
+            *{f"{escape(os.path.splitext(path)[0])}*" for path in self._book.resources.missing_files},
+            *map(escape, sorted(self._book.protection.links | self._book.resources.links)),
             *(each for each in self._closed.globs if not each.startswith("/proc")),
             *self._granted.globs,
             *self._git_controls.globs,
-            *map(glob.escape, sorted(self.git_settings)),
+            *map(escape, sorted(self.git_settings)),
             *rules,
-            *(
-                f"{glob.escape(self._git)}/{each[len(usual) :]}"
-                for each in rules
-                if self._git and each.startswith(usual)
-            ),
+            *(f"{escape(self._git)}/{each[len(usual) :]}" for each in rules if self._git and each.startswith(usual)),
         ]

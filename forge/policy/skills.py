@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from wcmatch import glob
-
 from forge.base.errors import ConfigError
 from forge.base.fs import Disk
+from forge.base.globs import escape
 from forge.base.paths import inside
 from forge.config.layout import Layout
 from forge.config.models import Preset, Rule
@@ -47,8 +46,8 @@ def _pattern(path: str, layout: Layout, disk: Disk) -> str:
     """The path pattern for a skill: its whole folder, unless it is a single file or its folder holds the project."""
     folder = os.path.dirname(path)
     if os.path.basename(path) == SKILL_FILE and not inside(str(layout.root), disk.resolve(folder)):
-        return f"{glob.escape(folder)}/**"
-    return glob.escape(path)
+        return f"{escape(folder)}/**"
+    return escape(path)
 
 
 def denied_skill_rules(presets: Sequence[Preset], loaded: Mapping[str, str], layout: Layout, disk: Disk) -> list[Rule]:

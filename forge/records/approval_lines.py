@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from wcmatch import glob
-
 from forge.base.fs import Disk
+from forge.base.globs import escape
 from forge.base.paths import Target, descend, inside
 from forge.config.layout import Layout
 from forge.config.models import Rule, Sandbox
@@ -41,7 +40,7 @@ def _command_rules(given: Sequence[Approval]) -> Iterator[str]:
 def path_patterns(paths: Sequence[str], disk: Disk) -> list[str]:
     # The sandbox makes a missing folder for a pattern that ends in `/**`, and must not do so in the place of a file.
     is_file = {path: disk.exists(path) and not disk.is_folder(path) for path in paths}
-    return [glob.escape(path) if is_file[path] else f"{glob.escape(path)}/**" for path in paths]
+    return [escape(path) if is_file[path] else f"{escape(path)}/**" for path in paths]
 
 
 def _unusual_patterns(path: str, layout: Layout, disk: Disk) -> list[str]:

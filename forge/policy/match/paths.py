@@ -4,12 +4,20 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
 from forge.base import macos
 from forge.base.fs import Disk
-from forge.base.globs import alternatives, is_anchored, required_texts, split_fixed, with_plain_brackets
+from forge.base.globs import (
+    alternatives,
+    escape,
+    is_anchored,
+    path_regex,
+    required_texts,
+    split_fixed,
+    with_plain_brackets,
+)
 from forge.base.paths import Target, inside
 from forge.config.layout import Layout
 from forge.policy.match.moved_settings import moved_places
@@ -55,17 +63,10 @@ def _in_agent_folder(path: str, layout: Layout) -> str:
     return f"{layout.agent}{path.removeprefix(usual)}" if inside(path, usual) else path
 
 
-def _as_regex(globs: Sequence[str], ignores_case: bool) -> str:
-    from wcmatch import glob
-
-    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | (glob.IGNORECASE if ignores_case else 0)
-    return "|".join(glob.translate(globs, flags=flags, limit=0)[0]) or "(?!)"
-
-
 @lru_cache(maxsize=4096)
 def _compiled(globs: tuple[str, ...], ignores_case: bool) -> re.Pattern[str]:
     """Compile globs into one regex. Links are resolved beforehand, so the cached result is independent of the disk."""
-    return re.compile(_as_regex(globs, ignores_case))
+    return re.compile(path_regex(globs, ignores_case=ignores_case))
 
 
 def _telling_text(pattern: str) -> str:
@@ -82,8 +83,6 @@ class PathSet:
     """
 
     def __init__(self, patterns: Iterable[str], layout: Layout, disk: Disk, *, exempts: bool = False) -> None:
-        from wcmatch import glob
-
         globs = []
         # An accent is one character or two, depending on what saved the file.
         for pattern in {unicodedata.normalize(form, each) for each in patterns for form in ("NFC", "NFD")}:
@@ -94,15 +93,15 @@ class PathSet:
                 moved = () if exempts else (_in_agent_folder(base, layout), *moved_places(base, str(layout.home)))
                 bases = {base, *moved, *(() if exempts else macos.spellings(base))}
                 for prefix in bases if inside_project else {*bases, *map(disk.resolve, bases)}:
-                    globs.append(os.path.join(glob.escape(prefix), *rest))
+                    globs.append(os.path.join(escape(prefix), *rest))
                     if rest[-1:] == ["**"]:
-                        globs.append(os.path.join(glob.escape(prefix), *rest[:-1]))
+                        globs.append(os.path.join(escape(prefix), *rest[:-1]))
         self.globs = globs
         self._ignores_case = sys.platform == "darwin"
 
     @cached_property
     def regex(self) -> str:
-        return _as_regex(self.globs, self._ignores_case)
+        return path_regex(self.globs, ignores_case=self._ignores_case)
 
     @cached_property
     def _by_text(self) -> list[tuple[str, tuple[str, ...]]]:

@@ -11,6 +11,7 @@ from functools import lru_cache
 
 from forge.base.fs import Disk
 from forge.base.git import CONTROL_FILES, Repository, read_config, repository_around, repository_at, tree_around
+from forge.base.globs import escape
 from forge.base.paths import inside, lineage
 from forge.config.layout import Layout
 from forge.policy.decision import GRANT, Opening
@@ -112,8 +113,6 @@ class OtherFolder:
         return True
 
     def _add(self, repository: Repository | None) -> None:
-        from wcmatch import glob
-
         if repository is None or repository in self._repositories:
             return
         self._repositories.add(repository)
@@ -122,14 +121,12 @@ class OtherFolder:
         patterns = self._as_patterns(path for path in moved if not (inside(repository.tree, path) or "/.git/" in path))
         # A bare repository, such as a remote beside the project, runs its hooks on a push.
         if not repository.common.endswith("/.git"):
-            patterns += [f"{glob.escape(repository.common)}/{name}" for name in CONTROL_FILES]
+            patterns += [f"{escape(repository.common)}/{name}" for name in CONTROL_FILES]
         self.unusual_patterns += [each for each in dict.fromkeys(patterns) if each not in self.unusual_patterns]
 
     def _as_patterns(self, paths: Iterable[str]) -> list[str]:
-        from wcmatch import glob
-
         nearby = (path for path in paths if inside(path, self.path) or inside(self.path, path))
-        return [f"{glob.escape(path)}/**" for path in nearby if not is_too_wide(path, self._layout, self._disk)]
+        return [f"{escape(path)}/**" for path in nearby if not is_too_wide(path, self._layout, self._disk)]
 
     def _compiled(self) -> PathSet:
         anywhere = [f"**/{each}" for each in _IN_ANY_FOLDER]

@@ -7,10 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from wcmatch import glob
-
 from forge.base import globs
 from forge.base.fs import Disk
+from forge.base.globs import escape
 from forge.base.paths import inside
 from forge.config.layout import Layout
 from forge.policy.tool_paths import absolute_path
@@ -181,8 +180,10 @@ class _Search:
         return bool(entries)
 
     def _add_glob(self, folder: str, pattern: str) -> None:
-        self.loaded.globs.add(glob.escape(folder) + pattern)
+        self.loaded.globs.add(escape(folder) + pattern)
         for name, _ in self._disk.entries(folder):
+            from wcmatch import glob
+
             if glob.globmatch(name, pattern.lstrip("/"), flags=glob.GLOBSTAR | glob.BRACE):
                 self._add(f"{folder}/{name}")
 

@@ -8,11 +8,9 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from wcmatch import glob
-
 from forge.base.fs import Disk
 from forge.base.git import repository_at
-from forge.base.globs import alternatives, is_anchored
+from forge.base.globs import alternatives, escape, is_anchored, only_match
 from forge.base.paths import Target, inside, lineage
 from forge.config.known_tools import known_toolchains
 from forge.config.layout import Layout
@@ -152,22 +150,22 @@ class PrivateFolders(PathSelector):
     @cached_property
     def links(self) -> set[str]:
         """The symlinks that the sandbox shows in closed folders. What one leads to has a level of its own."""
-        masked = [each for selector in self._masked for each in selector.globs if not glob.is_magic(each)]
+        masked = [path for selector in self._masked for path in map(only_match, selector.globs) if path]
         return set(filter(self.closes_folder_of, self.needed.links | links_on_the_way(masked, self._disk)))
 
     @property
     def selecting_globs(self) -> list[str]:
-        closed = (f"{glob.escape(each)}/**" for each in sorted(self._closed))
-        return [*self._paths.globs, *self._kept_in_tools.globs, *map(glob.escape, self._closed), *closed]
+        closed = (f"{escape(each)}/**" for each in sorted(self._closed))
+        return [*self._paths.globs, *self._kept_in_tools.globs, *map(escape, self._closed), *closed]
 
     @cached_property
     def _open_globs(self) -> list[str]:
-        return [glob.escape(path) for path in sorted({*filter(self.closes_folder_of, self.needed.paths), *self.links})]
+        return [escape(path) for path in sorted({*filter(self.closes_folder_of, self.needed.paths), *self.links})]
 
     @cached_property
     def _near_the_top(self) -> list[str]:
         """Toolchains and caches are searched only once. A file that a person adds by hand lies near their top."""
-        return [f"{glob.escape(folder)}/{{.*,*/.env}}" for folder in self.tool_folders]
+        return [f"{escape(folder)}/{{.*,*/.env}}" for folder in self.tool_folders]
 
     @property
     def globs(self) -> list[str]:

@@ -14,11 +14,9 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from wcmatch import fnmatch, glob
-
 from forge.base.errors import ForgeError
 from forge.base.fs import tick_of
-from forge.base.globs import alternatives, only_match, segments
+from forge.base.globs import alternatives, escape, name_regex, only_match, required_text, segments
 from forge.base.paths import inside
 from forge.policy.decision import Opening
 from forge.policy.file_access import FileAccess, matches_any_name
@@ -31,7 +29,6 @@ if TYPE_CHECKING:
 MAX_SECONDS = 12
 
 _MAX_PATH = 3500
-_FLAGS = fnmatch.DOTMATCH | (fnmatch.IGNORECASE if sys.platform == "darwin" else 0)
 _REGEX_FLAGS = re.IGNORECASE if sys.platform == "darwin" else re.NOFLAG
 _NEVER_SEARCHED = ("/proc", "/sys", "/dev")
 
@@ -53,21 +50,20 @@ class _Rest(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _as_regex(segment: str) -> str:
-    """Most segments are plain names. The library's regex for one is many times as long, and as slow to compile."""
-    if (name := only_match(segment)) is not None:
-        return rf"{re.escape(name)}\Z"
-    return "|".join(fnmatch.translate(segment, flags=_FLAGS, limit=0)[0])
+def _any_of(globs: frozenset[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(name_regex, sorted(globs))) or "(?!)", _REGEX_FLAGS)
 
 
-def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(_as_regex, sorted(globs))) or "(?!)", _REGEX_FLAGS)
+def _compared_name(segment: str) -> str | None:
+    """The one name that a segment matches, if comparing texts will do. That spares compiling a regex."""
+    return None if _REGEX_FLAGS else only_match(segment)
 
 
 def _matches(name: str, segment: str) -> bool:
-    if (only := only_match(segment)) is not None and not _REGEX_FLAGS:
+    if (only := _compared_name(segment)) is not None:
         return name == only
-    return _any_of([segment]).match(name) is not None
+    may_match = _REGEX_FLAGS or required_text(segment) in name
+    return bool(may_match and _any_of(frozenset([segment])).match(name))
 
 
 def _unfolded(rests: Iterable[_Rest]) -> Iterator[_Rest]:
@@ -85,7 +81,7 @@ class _PendingGlobs:
     """The globs that can still match below one folder. Equal sets share one object, as most folders have the same."""
 
     def __init__(self, rests: frozenset[_Rest], known: dict[frozenset[_Rest], "_PendingGlobs"]) -> None:
-        self._known = known
+        self._rests, self._known = rests, known
         self._deep = [rest for rest in rests if rest.segments[0] == "**"]
         self._named = [rest for rest in rests if rest.segments[0] != "**"]
         self.is_deep, self.is_empty = bool(self._deep), not rests
@@ -95,15 +91,25 @@ class _PendingGlobs:
 
     @classmethod
     def of(cls, rests: Iterable[_Rest], known: dict[frozenset[_Rest], "_PendingGlobs"]) -> "_PendingGlobs":
-        if (key := frozenset(_unfolded(rests))) not in known:
-            known[key] = cls(key, known)
-        return known[key]
+        return cls._shared(frozenset(_unfolded(rests)), known)
+
+    @classmethod
+    def _shared(cls, rests: frozenset[_Rest], known: dict[frozenset[_Rest], "_PendingGlobs"]) -> "_PendingGlobs":
+        if rests not in known:
+            known[rests] = cls(rests, known)
+        return known[rests]
 
     @cached_property
-    def notable(self) -> re.Pattern[str]:
-        """A pattern for the entry names that the next segment of some glob matches."""
-        pattern = _any_of({rest.segments[0] for rest in self._named})
-        return re.compile("") if matches_any_name(pattern) else pattern
+    def _next_segments(self) -> tuple[set[str | None], re.Pattern[str]]:
+        """The plain names, and one pattern for the rest. Folders differ in the former, and mostly share the latter."""
+        names = {rest.segments[0]: _compared_name(rest.segments[0]) for rest in self._named}
+        pattern = _any_of(frozenset(segment for segment, name in names.items() if name is None))
+        return set(names.values()), re.compile("") if matches_any_name(pattern) else pattern
+
+    def is_notable(self, name: str) -> bool:
+        """Whether the next segment of some glob matches an entry's name."""
+        names, pattern = self._next_segments
+        return name in names or pattern.match(name) is not None
 
     @cached_property
     def unnamed(self) -> "_PendingGlobs":
@@ -118,7 +124,8 @@ class _PendingGlobs:
     def below(self, name: str) -> "_PendingGlobs":
         matching = {each for each in {rest.segments[0] for rest in self._named} if _matches(name, each)}
         going_on = (rest for rest in self._named if rest.segments[0] in matching)
-        return self.of([*self._deep, *(rest._replace(segments=rest.segments[1:]) for rest in going_on)], self._known)
+        shortened = _unfolded(_Rest(rest.segments[1:], rest.floats) for rest in going_on)
+        return self._shared(self.unnamed._rests.union(shortened), self._known)
 
 
 class _Folder:
@@ -193,14 +200,14 @@ class Scanner:
         """What the session has made in a shared /tmp. It is searched, and the rest of /tmp is not."""
         if only is not None:
             self._searched -= {TMP, os.path.realpath(TMP), file_access.tmp}
-            patterns += [f"{glob.escape(folder)}/**" for folder in self._searched]
+            patterns += [f"{escape(folder)}/**" for folder in self._searched]
         if within:
             self._top = within.path
             self._searched.add(within.path)
             # A package cache is not opened with the folder around it, and is too large to search.
             caches = (each.real for each in file_access.cache_folders if inside(each.real, within.path))
             self._left_alone |= set(filter(file_access.is_in_cache, caches))
-            patterns += [*file_access.granted_paths.folder(within.path).globs, f"{glob.escape(within.path)}/*"]
+            patterns += [*file_access.granted_paths.folder(within.path).globs, f"{escape(within.path)}/*"]
         self._patterns, self._root_globs = patterns, self._at_top(patterns)
         self._lacks_tool_folders = within is None and only is None
         self._changes: FolderWatcher[_Folder] | None = None
@@ -217,7 +224,7 @@ class Scanner:
     def _add_tool_folders(self) -> None:
         """Their search waits for the first scan, so that it does not slow the start."""
         if paths := ToolFolders.of(self._file_access).found:
-            self._root_globs = self._at_top([*self._patterns, *map(glob.escape, paths)])
+            self._root_globs = self._at_top([*self._patterns, *map(escape, paths)])
             self._root.pending_globs = self._root_globs
         self._lacks_tool_folders = False
 
@@ -272,7 +279,7 @@ class Scanner:
         try:
             for event in self._changes.heard():
                 folder, name = event.folder, event.name
-                if event.is_folder or folder.pending_globs.notable.match(name):
+                if event.is_folder or folder.pending_globs.is_notable(name):
                     self._found, folder.stamp = None, None
                     # Another folder may have taken the name, and nothing known of the old one holds for it.
                     folder.children.pop(name, None)
@@ -319,7 +326,7 @@ class Scanner:
         known = folder.children if folder.inode == status.st_ino else {}
         folder.found, folder.children, folder.inode = [], {}, status.st_ino
         for name, kind in entries:
-            is_notable = pending_globs.notable.match(name) is not None
+            is_notable = pending_globs.is_notable(name)
             is_searched = folder.searched or (folder.path == TMP and f"{TMP}/{name}" in self._made)
             if not (is_notable or (kind == "folder" and is_searched and pending_globs.is_deep)):
                 continue

@@ -1,6 +1,8 @@
 """Each way of taking a pattern apart, on examples and against wcmatch, which does the matching."""
 
 import itertools
+import random
+import re
 
 import pytest
 from wcmatch import glob
@@ -92,3 +94,53 @@ def test_diff_reads_brackets_as_the_matcher_does():
 
 def test_an_imported_denial_that_is_too_intricate_covers_its_fixed_folder():
     assert from_gitignore("~/a/b\\ c/" + "*x" * 11, ".", restricts=True) == ("~/a/**",)
+
+
+IN_PATTERNS = [
+    "/",
+    "/",
+    "/",
+    "/**/",
+    "/**",
+    "*",
+    "*",
+    "ab",
+    "AB",
+    ".",
+    ".env",
+    "?",
+    "[ab]",
+    "{ab,x/y}",
+    "\\*",
+    "\\.",
+    "\\",
+    "{",
+]
+IN_PATHS = ["/", "/", "//", "/./", "/../", "/ab/", "ab", "Ab", ".", "..", ".env", "*", "\n", "", "x/y"]
+
+
+@pytest.mark.parametrize("ignores_case", [False, True])
+def test_the_short_regexes_match_just_what_wcmatchs_do(ignores_case):
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | (glob.IGNORECASE if ignores_case else 0)
+    dice, matches = random.Random(1), 0
+    for _ in range(400):
+        pieces = [["/", *dice.choices(IN_PATTERNS, k=dice.randint(0, 5))] for _ in range(dice.randint(1, 3))]
+        patterns = ["".join(each) for each in pieces]
+        ours = re.compile(globs.path_regex(patterns, ignores_case=ignores_case))
+        theirs = re.compile("|".join(glob.translate(patterns, flags=flags, limit=0)[0]))
+        for _ in range(60):
+            like = (each if dice.random() < 0.6 else dice.choice(IN_PATHS) for each in dice.choice(pieces))
+            path = "".join(like) + dice.choice(["", "", "", *IN_PATHS])
+            assert bool(ours.match(path)) == bool(theirs.match(path)), (patterns, path)
+            matches += bool(ours.match(path))
+    assert matches > 2000
+
+
+def test_a_segments_regex_matches_the_names_that_wcmatch_does():
+    for segment in SEGMENTS:
+        assert list(filter(re.compile(globs.name_regex(segment)).match, NAMES)) == names_matching(segment), segment
+
+
+def test_escaping_is_wcmatchs():
+    text = "".join(map(chr, range(1, 256))) + "\\\\\\"
+    assert globs.escape(text) == glob.escape(text)
