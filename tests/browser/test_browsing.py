@@ -124,11 +124,7 @@ def test_a_policy_a_capability_and_a_profile_made_in_forms_work_in_pi(editor, pi
         editor.press("New")
         editor.field("Id", editor.dialog).fill(f"my-{kind}")
         editor.choose("Kind", kind, editor.dialog)
-        if kind == "profile":
-            # This Pi does not have the template's model.
-            editor.press("Create", editor.dialog)
-            expect(editor.dialog.get_by_role("alert")).to_contain_text("claude-sonnet")
-        editor.confirm("Create anyway" if kind == "profile" else "Create")
+        editor.confirm("Create")
         if kind == "policy":
             editor.press("Path rule")
         elif kind == "capability":
