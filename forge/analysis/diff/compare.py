@@ -10,6 +10,9 @@ from forge.analysis.diff.tools import tool_changes
 from forge.analysis.diff.trials import OutOfTime, Trials
 from forge.analysis.offline import OfflineGate
 
+EDITORS_BUDGET = 400
+"""A new parent can change hundreds of entries, and finding a call for each would hold up a dialog for many seconds."""
+
 
 def compare(
     before: OfflineGate, after: OfflineGate, *, same_file: bool = False, budget: float = math.inf

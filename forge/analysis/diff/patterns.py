@@ -120,18 +120,30 @@ def example_paths(pattern: str, filler: str = _FILLER, depths: Sequence[int] = (
         yield "/" + "/".join(parts)
 
 
-def path_within(inner: str, outer: str) -> bool:
-    if inner == outer:
-        return True
-    if globs.has_wildcard(outer, "?[") and not globs.is_plain(inner):
-        return False
+@lru_cache(maxsize=2**12)
+def _hardest_examples(inner: str) -> tuple[str, ...]:
+    """Returns paths that another pattern fits only if it fits every match of this one."""
     # One example letter cannot stand for all that `?` or `[abc]` matches, so each is widened to `*`.
     general = "".join("*" if globs.is_choice(token) else token for token in globs.tokens(inner))
     examples = [*example_paths(general, _ONLY_A_WILDCARD_FITS, (0, 12))]
     if inner.endswith("/**"):
         examples += example_paths(general.removesuffix("/**") or "/", _ONLY_A_WILDCARD_FITS, (0, 12))
-    covering = [outer, outer.removesuffix("/**") or "/"]
-    return all(glob.globmatch(each, covering, flags=_FLAGS) for each in examples)
+    return tuple(examples)
+
+
+@lru_cache(maxsize=2**12)
+def _covering(outer: str) -> Callable[[str], bool]:
+    return glob.compile([outer, outer.removesuffix("/**") or "/"], flags=_FLAGS).match
+
+
+# A changed rule is held against every other, once for each of its patterns and exceptions.
+@lru_cache(maxsize=2**16)
+def path_within(inner: str, outer: str) -> bool:
+    if inner == outer:
+        return True
+    if globs.has_wildcard(outer, "?[") and not globs.is_plain(inner):
+        return False
+    return all(map(_covering(outer), _hardest_examples(inner)))
 
 
 def common_host(a: str, b: str) -> str | None:

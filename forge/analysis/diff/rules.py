@@ -148,7 +148,7 @@ class _Change:
             self._exempt(kin, part) for kin in self._kin for part in sorted(kin.exceptions - atom.exceptions, key=repr)
         )
         calls = itertools.chain(*exempt, trials.far_afield(atom, self._tools))
-        if not trials.is_spent and trials.witness(self._label, calls, wider=wider, rule=atom.rule):
+        if trials.witness(self._label, trials.affordable(calls, wider=wider), wider=wider, rule=atom.rule):
             return
         if wider:
             trials.unknown("rules", self._label, atom.rule)

@@ -20,6 +20,7 @@ MAX_CALLS = 1500
 """The most calls that are tried for one entry. A change that they do not settle counts as wider."""
 
 _MAX_BACKGROUNDS = 40
+_MAX_FOR_NARROWER = 20
 _UNCLEAR = ('"$PROGRAM"', 'cat "$FILE"', 'cp a "$FILE"', 'curl "$URL"')
 _EVERYDAY = (
     *(SampleCall("read", {"path": path}) for path in (".env", "~/.ssh/id_ed25519")),
@@ -58,6 +59,14 @@ class Trials:
     @property
     def is_spent(self) -> bool:
         return self._budget <= 0
+
+    def affordable(self, calls: Iterable[SampleCall], *, wider: bool) -> Iterator[SampleCall]:
+        """Yields calls while the budget lasts. What is narrower gets little of it, since no danger lies there."""
+        for call in calls if wider or math.isinf(self._budget) else itertools.islice(calls, _MAX_FOR_NARROWER):
+            if self.is_spent:
+                self.found.is_cut_short = True
+                return
+            yield call
 
     def _cases(self, call: SampleCall) -> Iterator[dict[str, Any]]:
         """Yields the call as `forge explain` would take it, and then in each other circumstance that may matter."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from forge.analysis.diff.compare import compare
+from forge.analysis.diff.compare import EDITORS_BUDGET, compare
 from forge.analysis.diff.findings import Difference
 from forge.analysis.editor.catalog import documents
 from forge.analysis.editor.startup import startup
@@ -22,8 +22,6 @@ from forge.loading.setup import NONE
 
 NO_PRESET = "no preset"
 PLAIN_START = "pi without --preset"
-# A new parent can change hundreds of entries, and finding a call for each would hold up the review for many seconds.
-_CALLS_TRIED = 400
 
 
 class ChangeReview(NamedTuple):
@@ -199,7 +197,7 @@ class _BeforeAndAfter:
             except ForgeError:
                 unknown.append(name)
             else:
-                found[name] = compare(*gates, same_file=name != PLAIN_START, budget=_CALLS_TRIED)
+                found[name] = compare(*gates, same_file=name != PLAIN_START, budget=EDITORS_BUDGET)
         return found, unknown
 
 

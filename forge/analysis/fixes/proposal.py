@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from forge.analysis.cases import decide, read_case
-from forge.analysis.diff.compare import compare
+from forge.analysis.diff.compare import EDITORS_BUDGET, compare
 from forge.analysis.diff.findings import Difference
 from forge.analysis.editor.trial import Ruling, case_for, kept_as_test, trial
 from forge.analysis.editor.workspace import Workspace
@@ -78,12 +78,12 @@ def other_changes(layout: Layout, source: Source, edited: Source, record: Record
     """Returns what `forge diff` would say of a proposal, less the call itself. It can take seconds."""
     layout, own = layout_of(record, layout), (record.get("tool"), whole_input(record))
     before, after = (Workspace(layout, {Path(each.path): each.text}).open(each.path) for each in (source, edited))
-    found = compare(before, after, same_file=True)
+    found = compare(before, after, same_file=True, budget=EDITORS_BUDGET)
     wider, narrower = (
         [each for each in findings if not each.case or (each.case["tool"], each.case["input"]) != own]
         for findings in (found.wider, found.narrower)
     )
-    return Difference(wider, narrower)
+    return Difference(wider, narrower, found.is_cut_short)
 
 
 def _from_the_root(data: dict[str, Any], layout: Layout, root: Path) -> Iterator[dict[str, Any]]:

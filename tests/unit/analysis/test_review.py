@@ -114,6 +114,15 @@ def test_a_loosening_that_comes_late_in_a_large_change_is_still_listed(here):
     assert ["deploy" in each.change for each in found.wider] == [True]
 
 
+def test_an_entry_that_no_call_shows_leaves_the_budget_to_those_that_widen(here):
+    rules = "extends: coding\nrules:\n  - {verdict: deny, paths: ['**/*.secret'], except: [%s]}\n"
+    here.write({"a": rules % "./x"})
+    opened = rules % "./x, ./a.secret" + "  - {verdict: deny, paths: [./.env], access: write}\n"
+    review = here.review({"a": opened + "  - {verdict: deny, paths: [./a.secret], access: write}\n"})
+    assert wider(review, "project:a") == {("read a.secret", "deny", "allow")}
+    assert not review.differences["project:a"].is_cut_short
+
+
 def test_a_whole_rename_changes_nothing(here):
     here.write({"base": AUTOMATIC + DENIES, "child": "extends: base\n" + TESTS})
     review = here.review({"base": None, "core": AUTOMATIC + DENIES, "child": "extends: core\n" + TESTS})
