@@ -1,11 +1,12 @@
 """The Changes and Approvals screens, on what a real Pi has done and been allowed."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
-from support import eventually, forge_in, preset, processes_in
+from support import command, eventually, forge_in, preset, processes_in
 
 from forge.engine.answers import NO
 from forge.testing.reply import call
@@ -14,8 +15,8 @@ NOTES = "".join(f"line {number}\n" for number in range(20))
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-def shell(command):
-    return call("bash", command=command)
+def shell(line):
+    return call("bash", command=line)
 
 
 def button(within, name):
@@ -174,3 +175,25 @@ def test_an_approval_is_taken_back_or_moved_into_a_preset(editor, pi):
     (stored,) = (pi.home / ".pi/forge/approvals").glob("*.json")
     stored.write_text("{")
     expect(page.get_by_role("alert").filter(has_text="the approvals cannot be read")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_both_screens_follow_a_session_and_a_long_list_keeps_its_place(editor, pi):
+    preset(pi, "checkpoints: {mode: auto}\notherCommands: ask\n")
+    with pi.start("--preset", "p") as client:
+        page = editor.visit(re.search(r"http\S+", command(pi, client, "/preset ui --no-open"))[0])
+        client.on_dialog = lambda dialog: next(each for each in dialog.options if each.startswith("Always allow"))
+        pi.turn(client, shell("mkdir many"), shell("touch " + " ".join(f"many/{n:02}" for n in range(60))))
+        editor.press("Changes")
+        editor.press("Show more files (10 left)")
+        agree(editor, page, "Undo many/55", "Undo")
+        expect(button(page, "Redo many/55")).to_be_visible()
+        assert [(pi.project / "many" / name).exists() for name in ("54", "55")] == [True, False]
+
+        editor.press("Approvals")
+        agree(editor, page, "Take all back", "Take back")
+        expect(page.get_by_text("Nothing is always allowed here")).to_be_visible()
+        client.on_dialog = lambda dialog: NO
+        pi.turn(client, shell("mkdir again"), shell("touch again"))
+        assert not (pi.project / "again").exists()
+        editor.context.close()

@@ -34,22 +34,6 @@ _WATCH_SECONDS = 1.5
 _TONES = {"added": "good", "modified": "wary", "deleted": "bad"}
 
 
-def _paged(rows: Sequence[Callable[[], object]], what: str) -> None:
-    """Draw a long list's rows a page at a time."""
-    holder, below = box("stack tight"), box("line")
-
-    def draw_from(start: int) -> None:
-        end = start + _ROWS_IN_A_PAGE
-        with holder:
-            for draw in rows[start:end]:
-                draw()
-        with below.clear():
-            if len(rows) > end:
-                button(f"Show more {what} ({len(rows) - end:,} left)", partial(draw_from, end), "quiet")
-
-    draw_from(0)
-
-
 def _plain_file(name: str, change: str) -> None:
     with box("line top"):
         chip(change, _TONES[change])
@@ -68,6 +52,7 @@ class ChangesView:
         self._revision: object = None
         self._cards: dict[str, tuple[ListedRun, ui.element]] = {}
         self._opened: set[tuple[str, ...]] = set()
+        self._rows_shown: dict[tuple[str, str], int] = {}
         self._last_pressed: tuple[str, ...] = ()
         with box("screen activity"):
             widgets.heading("Changes", 1)
@@ -125,6 +110,22 @@ class ChangesView:
             if listing.has_older:
                 button("Show older runs", self._more)
 
+    def _paged(self, id: str, what: str, rows: Sequence[Callable[[], object]]) -> None:
+        """Draw a list of a run or a call a page at a time. Drawn again, as after an undo, it is as long as it was."""
+        holder, below = box("stack tight"), box("line")
+
+        def draw(start: int, end: int) -> None:
+            self._rows_shown[id, what] = end
+            with holder:
+                for row in rows[start:end]:
+                    row()
+            with below.clear():
+                if len(rows) > end:
+                    more = partial(draw, end, end + _ROWS_IN_A_PAGE)
+                    button(f"Show more {what} ({len(rows) - end:,} left)", more, "quiet")
+
+        draw(0, self._rows_shown.get((id, what), _ROWS_IN_A_PAGE))
+
     def _card(
         self, key: tuple[str, ...], title: Callable[[], object], body: Callable[[], object], state: UndoState, name: str
     ) -> None:
@@ -181,11 +182,11 @@ class ChangesView:
                 self._files(listed.changes)
             if not listed.unknown.is_empty:
                 widgets.hint(BETWEEN_CALLS)
-                _paged([partial(_plain_file, *each) for each in listed.unknown.files], "files")
-                self._git(listed.unknown.git)
+                self._paged(run.id, "of these files", [partial(_plain_file, *each) for each in listed.unknown.files])
+                self._git(run.id, "of these changes to git", listed.unknown.git)
             if listed.calls:
                 widgets.heading("Calls", 2)
-                _paged([partial(self._call, each) for each in listed.calls], "calls")
+                self._paged(run.id, "calls", [partial(self._call, each) for each in listed.calls])
             else:
                 widgets.hint("It made no call that can write.")
 
@@ -212,16 +213,16 @@ class ChangesView:
         self._card((call.id,), title, body, changes.state, one_line(f"the call {call.tool} {listed.subject}"))
 
     def _files(self, changes: ChangeList) -> None:
-        _paged([partial(self._file, changes.id, each) for each in changes.files], "files")
-        self._git(changes.summary.git)
+        self._paged(changes.id, "files", [partial(self._file, changes.id, each) for each in changes.files])
+        self._git(changes.id, "changes to git", changes.summary.git)
 
-    def _git(self, sentences: Sequence[str]) -> None:
+    def _git(self, id: str, what: str, sentences: Sequence[str]) -> None:
         def row(sentence: str) -> None:
             with box("line top"):
                 chip("git")
                 text(one_line(sentence, 600), "grow")
 
-        _paged([partial(row, each) for each in sentences], "of git's changes")
+        self._paged(id, what, [partial(row, each) for each in sentences])
 
     def _file(self, id: str, file: ListedFile) -> None:
         def title() -> None:
