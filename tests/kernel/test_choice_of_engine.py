@@ -68,7 +68,7 @@ def run_python(*arguments, under=()):
 def test_with_no_namespaces_it_takes_landlock_and_downloads_nothing(work, monkeypatch):
     monkeypatch.setenv("FORGE_CACHE", str(cache := work.home / "programs"))
     done = run_python("-m", "forge", "sandbox", "coding", under=restricted("docker"))
-    assert (done.returncode, "Live, with Landlock" in done.stdout, done.stderr) == (0, True, ""), done.stdout
+    assert (done.returncode, "It works, with Landlock" in done.stdout, done.stderr) == (0, True, ""), done.stdout
     assert not cache.exists()
     assert "loopback with no question" in done.stdout.partition("With this engine:")[2]
 
@@ -79,7 +79,7 @@ def test_a_forced_engine_that_cannot_start_is_named_and_nothing_is_said_to_hold(
     before_the_lists = done.stdout.partition("Writable:")[0]
     assert done.returncode == 1
     assert "FORGE_SANDBOX_ENGINE allows only bubblewrap. Unset it" in before_the_lists
-    assert "No sandbox holds what follows." in before_the_lists
+    assert "None of what follows is enforced." in before_the_lists
 
 
 @pytest.mark.slow

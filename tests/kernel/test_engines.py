@@ -57,6 +57,17 @@ def test_forge_sandbox_shows_it_and_runs_a_command_there(work):
     assert not (work.project / ".pi").exists()
 
 
+@pytest.mark.slow
+def test_forge_sandbox_takes_the_automatic_preset_unless_one_is_named(work):
+    without = forge_cli("sandbox", "--", "touch", "made")
+    assert (without.returncode, "forge init" in without.stderr, (work.project / "made").exists()) == (2, True, False)
+    work.write(".pi/forge/presets/own.yaml", "extends: coding\nautoActivate: true\nsandbox: {network: [a.test]}\n")
+    assert json.loads(forge_cli("sandbox", "--json").stdout)["network"] == ["a.test"]
+    assert forge_cli("sandbox", "--", "printf", "%s,", "--", "a  b").stdout == "--,a  b,"
+    done = forge_cli("sandbox", "--", "cat .env; exit 7")
+    assert (done.returncode, SECRET in done.stdout) == (7, False)
+
+
 def test_a_command_cannot_leave_hooks_or_settings_where_git_was_told_to_look(work, monkeypatch):
     settings = work.write("settings/git/config", "[core]\nhooksPath = .githooks\n[include]\npath = more\n")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(work.project / "settings"))

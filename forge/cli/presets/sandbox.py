@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from typing import Annotated
 
@@ -12,7 +13,7 @@ import typer
 
 from forge.analysis.sandbox_report import describe, tried_sandbox
 from forge.base.errors import ForgeError, one_line
-from forge.cli.output import AsJson, PresetArgument, complain, say, say_json
+from forge.cli.output import AsJson, complain, say, say_json
 from forge.cli.project import open_gate
 from forge.hosts.installer import fetch_sandbox
 from forge.policy.decision import Placement, ToolCall
@@ -20,21 +21,22 @@ from forge.sandbox.engines.base import SHELL, Job
 from forge.sandbox.runner import SandboxRunner
 from forge.sandbox.workspace.pending import Answer
 
+_NO_PRESET = "No preset applies by itself here. Name one, as in `forge sandbox coding`, or make one with `forge init`."
 _HEADINGS = {
     "writable": "Writable",
     "readOnly": "Read-only within those",
     "shared": "Shared, so that commands can make new names there but cannot change your files",
     "hidden": "Hidden",
-    "masked": "Masked, so that commands see a stand-in",
-    "warmCaches": "Your caches that commands use, with their writes kept apart",
-    "coldCaches": "Your caches that are cold or read-only for commands",
+    "masked": "Masked, so that commands see a copy with fake secrets",
+    "warmCaches": "Your caches that commands can use but not change",
+    "coldCaches": "Your caches that commands cannot fully use",
     "network": "Hosts that commands reach",
     "localPorts": "Ports of this machine that commands reach",
-    "publish": "Ports inside that you reach",
+    "publish": "Ports in the sandbox that you can open",
     "limits": "Limits",
     "withheld": "Variables that are faked or left out",
     "credentials": "Credentials, and the hosts that get their real value",
-    "outside": "Commands that run outside",
+    "outside": "Commands that run outside the sandbox",
 }
 
 
@@ -59,10 +61,10 @@ def _run(box: SandboxRunner, command: str) -> int:
 
 def _show(box: SandboxRunner) -> None:
     report = describe(box)
-    state = "Live, with {engine}." if report["live"] else "It cannot start: {problem}. {remedy}"
+    state = "It works, with {engine}." if report["live"] else "It cannot start: {problem}. {remedy}"
     say(f"Mode: {report['mode']}. {state.format_map(report)}")
     if not report["live"]:
-        say("No sandbox holds what follows. It shows what one would do.")
+        say("None of what follows is enforced. It shows what a sandbox would do.")
     for name, heading in _HEADINGS.items():
         say("\n  ".join([f"{heading}:", *(one_line(str(entry), 4096) for entry in report[name] or ["none"])]))
     say(f"Signing commits and tags with your key: {report['sign']}")
@@ -70,15 +72,28 @@ def _show(box: SandboxRunner) -> None:
         say("\n  ".join(["With this engine:", *report["differences"]]))
 
 
+def _words_after_dashes() -> list[str]:
+    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+
+
 def sandbox(
-    preset: PresetArgument,
+    preset: Annotated[
+        str | None, typer.Argument(help="An id, scope:id or a file's path. Default: the automatic one.")
+    ] = None,
     command: Annotated[list[str] | None, typer.Argument(help="After --: a command to run there.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what a preset's sandbox lets commands write, see and reach, or run a command in it."""
-    rulebook = open_gate(preset).rulebook
+    # The parser drops `--`, and so takes the first word of `forge sandbox -- ls -l` for the preset.
+    if preset is not None and _words_after_dashes() == [preset, *(command or [])]:
+        preset, command = None, _words_after_dashes()
+    gate = open_gate(preset)
+    rulebook = gate.rulebook
     if rulebook.sandbox_settings.mode == "off":
-        raise ForgeError(f"'{preset}' has no sandbox. Add `sandbox: {{mode: auto}}` to it, or extend coding.")
+        if preset is None and gate.preset is None:
+            raise ForgeError(_NO_PRESET)
+        name = "The automatic preset" if preset is None else f"'{preset}'"
+        raise ForgeError(f"{name} has no sandbox. Add `sandbox: {{mode: auto}}` to it, or extend coding.")
     failure = fetch_sandbox()
     with tried_sandbox(rulebook) as box:
         for warning in filter(None, (failure, *box.warnings)):
