@@ -152,7 +152,7 @@ def _undo_or_say_why(journal: Path, lock: ExitStack | None = None) -> None:
         _undo(journal)
     except (OSError, ValueError, Conflict) as problem:
         message = (
-            f"a change to several of Forge's files was cut short, and cannot be undone ({problem}). Mend that, or put "
+            f"a change to several of Forge's files was cut short, and cannot be undone ({problem}). Fix that, or put "
             "the files right from the versions in this file and then delete it."
         )
         raise ConfigError(error(Origin(str(journal), 1), message)) from problem

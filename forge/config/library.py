@@ -307,9 +307,9 @@ def lineage(library: Library, policy: Document, below: tuple[str, ...] = ()) -> 
     try:
         paths = _parents(library, policy)
         if repeated := next((path for path in map(str, paths) if path in chain), None):
-            raise _refusal(policy, f"extends makes a cycle: {' -> '.join((*chain, repeated))}.")
+            raise _refusal(policy, f"extends makes a cycle: {' -> '.join((*chain, repeated))}. Remove one link.")
         if paths and len(chain) >= _MAX_CHAIN:
-            raise _refusal(policy, f"a chain may hold at most {_MAX_CHAIN} policies.")
+            raise _refusal(policy, f"extends may link at most {_MAX_CHAIN} policies. Merge some.")
     except ConfigError as problem:
         return [policy._replace(model=None, diagnostics=(*policy.diagnostics, *problem.diagnostics))]
     parents = (_inherited(library.policy_at(path), policy.child or policy.path) for path in paths)

@@ -37,7 +37,7 @@ BUILT_IN_SLOTS = (
 
 class Tools(Node):
     initial: Names | None = key("The tools that are on at the start.", default=None)
-    allow: Names | None = key("The ceiling: no other tool can run. * matches any text.", default=None)
+    allow: Names | None = key("The only tools that can run. * matches any text.", default=None)
     deny: Names = key("Tools that never run. Beats allow.", default=())
 
 
@@ -143,7 +143,7 @@ class Binding(Node):
     id: str = key("Default: the capability's id.", default="")
     model_callable: bool = key("The model may enable it.", default=False)
     ask: bool = key("The model's request needs a person's yes.", default=False)
-    expires: Literal["never", "run"] = key("run: it ends when the run settles.", default="never")
+    expires: Literal["never", "run"] = key("run: it ends when the agent has finished with the prompt.", default="never")
     overrides: Overrides = key("Changes for this preset only.", factory=Overrides)
 
 
@@ -159,7 +159,7 @@ class Rule(Node):
         "The paths, else the commands or domains, else the tools, that this rule leaves alone.", default=()
     )
     access: Access | None = key("Default: both.", default=None)
-    mask: bool = key("Confined commands see a stand-in for each file, with fakes for its secrets.", default=False)
+    mask: bool = key("Commands in the sandbox see a copy of each file, with fakes for its secrets.", default=False)
     when: dict[str, Any] | None = key("A JSON Schema that the arguments must meet.", default=None)
     unless: dict[str, Any] | None = key("A JSON Schema that exempts the arguments.", default=None)
     reason: str = key("What the model is told.", default="")
@@ -182,7 +182,7 @@ class SandboxLimits(Node):
 
 
 class Sandbox(Node):
-    mode: SandboxMode = key("Where none can start, required denies bash and auto asks.", default="auto")
+    mode: SandboxMode = key("Where no sandbox can start, required denies bash and auto asks.", default="auto")
     network: Names = key("The hosts that commands may reach: example.com or *.example.org.", default=())
     local_ports: tuple[int, ...] = key(
         "The machine's loopback ports that commands may reach.", default=(), max_length=64
@@ -197,7 +197,7 @@ class Sandbox(Node):
 
 class Checkpoints(Node):
     mode: Literal["required", "auto", "off"] = key(
-        "Where work is not covered, required blocks writing and auto asks before a discard.", default="auto"
+        "Where undo cannot cover the work, required blocks writing and auto asks before a discard.", default="auto"
     )
     exclude: Names = key("Path globs that no checkpoint holds.", default=())
 
@@ -257,7 +257,7 @@ class Preset(Resource):
     wrappers: Names = key("Programs that only run the rest of their line.", default=())
     tool_arguments: ToolArguments = key("By tool pattern, what other tools' arguments are.", factory=dict)
     other_commands: Verdict | None = key("Default: ask if a rule allows a command, else allow.", default=None)
-    sandbox: Sandbox = key("Has the kernel hold shell commands to the rules. Default: off.", factory=Sandbox)
+    sandbox: Sandbox = key("Has the kernel enforce the rules on shell commands. Default: off.", factory=Sandbox)
     checkpoints: Checkpoints = key("Lets a person undo what each call changed. Default: off.", factory=Checkpoints)
     codemode: Codemode = key("Limits on scripts.", factory=Codemode)
     compaction: CompactionSettings = key("Compaction before Pi's own threshold.", factory=CompactionSettings)
@@ -297,5 +297,7 @@ class Policy(Node):
     rules: tuple[Rule, ...] = key("Standing deny and ask rules.", default=())
     wrappers: Names = key("Programs that must not hide a command from deny and ask rules.", default=())
     tool_arguments: ToolArguments = key("By tool pattern, what other tools' arguments are.", factory=dict)
-    sandbox: Sandbox = key("A mode that holds under every preset. Each list is a ceiling.", factory=Sandbox)
+    sandbox: Sandbox = key(
+        "A mode that holds under every preset. Each list limits what a preset may list.", factory=Sandbox
+    )
     tests: tuple[Case, ...] = key("Calls with their expected verdicts under no preset, for forge test.", default=())

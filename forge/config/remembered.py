@@ -20,7 +20,7 @@ from forge.config.library import KINDS, PRESETS, PROFILES, Library, lineage
 from forge.config.memory_file import Copies, MemoryFile
 from forge.config.presets import load_preset
 
-_NOT_KEPT = "Forge could not remember this project's preset and policies, so a branch without them may have no gate"
+_NOT_KEPT = "Forge could not remember this project's preset and policies, so a branch without them may have no rules"
 
 
 def _memory_files(layout: Layout) -> Iterator[MemoryFile]:

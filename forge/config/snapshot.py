@@ -43,7 +43,7 @@ def _refuse_dangling(folder: Path) -> None:
     """Raises `ConfigError` if a folder is missing because of a broken link, which may have led to restrictions."""
     nearest = next(filter(os.path.lexists, (folder, *folder.parents)), None)
     if nearest and not os.path.exists(nearest):
-        message = f"{nearest} is a link to {os.readlink(nearest)}, which does not exist. Mend or delete the link."
+        message = f"{nearest} is a link to {os.readlink(nearest)}, which does not exist. Fix or delete the link."
         raise ConfigError(error(None, message)) from None
 
 

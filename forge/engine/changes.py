@@ -16,9 +16,9 @@ from forge.session.state import Session
 
 _ANSWERS = {ONCE: Answer.YES, FOR_SESSION: Answer.YES, NO: Answer.NO, NO_SET_ASIDE: Answer.SET_ASIDE}
 _CONSEQUENCES = {
-    Timing.HELD: "Allow writes this. Until then the real file is as it was.",
-    Timing.DURING_CALL: "If you saved this yourself, or want it, allow it. No sets it aside under another name.",
-    Timing.MEANWHILE: "If this was you, allow it. No leaves it as it is, and Forge names it again at the next start.",
+    Timing.HELD: "If you allow it, Forge writes this. Until then the real file is as it was.",
+    Timing.DURING_CALL: "If you saved this yourself, or want it, allow it. If you say no, Forge renames it.",
+    Timing.MEANWHILE: "If this was you, allow it. If you say no, it stays, and Forge reminds you at the next start.",
 }
 _STYLES = {"+": "added", "-": "removed"}
 

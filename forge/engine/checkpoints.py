@@ -250,13 +250,13 @@ class SessionCheckpoints:
 
 def _described(session: Session, uncovered: _Uncovered) -> str:
     if uncovered.failure:
-        return f"No undo covers this call. {uncovered.failure}"
+        return f"Undo does not cover this call. {uncovered.failure}"
     named = [
         f"{one_line(os.path.relpath(path, session.layout.root), 200)} ({why})"
         for path, why in uncovered.gaps[:_MAX_NAMED]
     ]
     more = " and more" if uncovered.gaps[_MAX_NAMED:] else ""
-    return f"No undo covers {', '.join(named)}{more}."
+    return f"Undo does not cover {', '.join(named)}{more}."
 
 
 def _risk(session: Session, call: ToolCall, uncovered: _Uncovered) -> Cause | None:

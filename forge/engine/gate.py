@@ -50,7 +50,7 @@ def deny_on_failure(name: str, ask: Callable[[], object]) -> Decision | None:
             return answer
         raise TypeError(f"it returned {type(answer).__name__}, not a Decision")
     except (Exception, SystemExit) as problem:
-        failure = Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Mend or uninstall it.")
+        failure = Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Fix or uninstall it.")
         return _attributed_to(name, failure)
 
 

@@ -229,7 +229,7 @@ def _question(need: Need, call: ToolCall | None, offer: list[Approval], options:
     if call is not None:
         lines.append(StyledLine("This command is waiting, and stays in the sandbox:", "muted"))
         lines += [StyledLine(line, "text") for line in printable(_command_of(call)).split("\n")]
-    lines += [StyledLine(f"Always would cover {each.scope}.", "muted") for each in offer]
+    lines += [StyledLine(f"Allowing it always would cover {each.scope}.", "muted") for each in offer]
     return Question(
         _HEADINGS[need.kind].format(one_line(need.subject, 300)), lines, options, is_unexpected=call is None
     )

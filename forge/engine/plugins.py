@@ -92,5 +92,5 @@ def load_plugins(plugins: Iterable[object] = ()) -> Plugins:
         for hook in manager.hook.forge_folders.get_hookimpls():
             packages += _packages(hook, [entry for entry, plugin in installed if plugin is hook.plugin])
     except (Exception, SystemExit) as problem:
-        return Plugins(manager, f"A Forge plugin failed to load: {problem!r}. Mend or uninstall it, then restart Pi.")
+        return Plugins(manager, f"A Forge plugin failed to load: {problem!r}. Fix or uninstall it, then restart Pi.")
     return Plugins(manager, None, tuple(packages))

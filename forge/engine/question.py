@@ -89,7 +89,7 @@ def question(
     if opened := ", ".join(dict.fromkeys(map(_what_it_opens, grants))):
         lines.append(StyledLine(f"The command stays in the sandbox, and a yes lets it {opened}.", "muted"))
     if offer:
-        lines.append(StyledLine(f"Always would cover {', '.join(each.scope for each in offer)}.", "muted"))
+        lines.append(StyledLine(f"Allowing it always would cover {', '.join(each.scope for each in offer)}.", "muted"))
     return Question(f"Forge: allow {one_line(call.tool)}?", lines, options)
 
 

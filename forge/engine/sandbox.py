@@ -121,7 +121,7 @@ class SessionSandbox:
                 session.warn_once(warning)
         if status.problem:
             is_denied = status.stops_commands(rulebook.sandbox_settings.mode)
-            instead = "bash is denied" if is_denied else "commands are judged by their text alone"
+            instead = "bash is denied" if is_denied else "it can check only the text of commands"
             session.warn_once(f"Forge has no sandbox, so {instead}: {status.problem}. {status.remedy}")
         elif not self._was_live:
             self._was_live = True

@@ -91,7 +91,8 @@ def model_refusal(profile: Profile, *, has_model: bool) -> Diagnostic:
     if has_model:
         message = f"{model_of(profile)} does not offer the thinking level {profile.thinking_level}."
         return error(profile.at("thinking_level"), message)
-    return error(profile.at("model"), f"Pi does not know {model_of(profile)} or has no credentials for it.")
+    message = f"Pi does not know {model_of(profile)} or has no credentials for it. See `pi --list-models`."
+    return error(profile.at("model"), message)
 
 
 def prompt_findings(preset: LoadedPreset, extensions: Extensions, layout: Layout) -> Iterator[Diagnostic]:
@@ -175,7 +176,7 @@ class SetupLoader:
 
             if not in_range(self.host_version, preset.model.hosts):
                 wanted = " or ".join(preset.model.hosts)
-                message = f"this preset needs Pi {wanted}, and this is {self.host_version}."
+                message = f"this preset needs Pi {wanted}, and this is {self.host_version}. Change Pi or `hosts`."
                 raise ConfigError(error(preset.model.at("hosts"), message))
 
     def _overlays(self, choice: Choice, active: LoadedPreset | None) -> list[LoadedPreset]:

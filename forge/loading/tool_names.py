@@ -19,7 +19,7 @@ def _restricted_names(rulebook: Rulebook) -> list[str]:
 def renamed_tools(rulebook: Rulebook, registered: Collection[str]) -> Iterator[Diagnostic]:
     yield from mcp_names.renamed(_restricted_names(rulebook), registered, "The restriction still holds.")
     excepted = [name for file in rulebook.files for rule in file.rules for name in rule.excepted_tools]
-    yield from mcp_names.renamed(excepted, registered, "It excepts nothing until you change it.")
+    yield from mcp_names.renamed(excepted, registered, "The exception has no effect until you change it.")
     if preset := rulebook.preset:
         added = (name for offer in preset.offers.values() for name in offer.capability.tools.add)
         grants = (*(preset.model.tools.allow or ()), *(preset.model.tools.initial or ()), *added)

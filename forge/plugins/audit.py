@@ -62,7 +62,10 @@ def _write(session: Session, event: str, fields: Mapping[str, Any]) -> None:
     try:
         log.append(record)
     except OSError as problem:
-        message = f"Forge cannot write its audit log in {log.folder} ({problem}). The gate still holds."
+        message = (
+            f"Forge cannot write its audit log in {log.folder} ({problem}). "
+            "Your rules still apply. Check that the folder is writable and has room."
+        )
         session.derive("audit failure", (), lambda: session.notify(message, "warning"))
 
 

@@ -86,7 +86,7 @@ def _bindings(session: Session) -> str:
         who = "the model may ask for it" if binding.ask else "the model may enable it"
         changes = _changes(capability.tools.add, capability.tools.remove)
         lines.append(f"{binding.id} ({source.key}): {changes}; {who if binding.model_callable else 'people only'}")
-    return "\n".join(lines) or "The preset has no bindings."
+    return "\n".join(lines) or "The preset offers no capabilities."
 
 
 @hookimpl

@@ -64,7 +64,7 @@ def _reload(session: Session, if_usable: bool = False) -> Flow[str]:
 def _named_or_active(session: Session, selector: str | None) -> str:
     if named := selector or (session.setup.choice.preset != NONE and session.setup.choice.preset):
         return named
-    raise ForgeError("No preset is active. Name one.")
+    raise ForgeError("No preset is active. Name one. /preset list shows them.")
 
 
 def _preview(session: Session, selector: str | None = None) -> Flow[str]:
@@ -97,7 +97,7 @@ def _migrate(session: Session, dry_run: bool = False, overwrite: bool = False, d
     import shutil
 
     if not session.host.trusted or session.layout.project is None:
-        raise ForgeError("This needs a project that Pi trusts.")
+        raise ForgeError("This needs a project that Pi trusts. Start Pi with --approve.")
     lines = []
     for old in sorted(Path(session.layout.root, LEGACY_PRESETS).glob("*.json")):
         new = session.layout.project / "prompt-stacks" / old.name

@@ -96,12 +96,12 @@ OFF_LIMITS = CauseType("sandbox", "{shown} is an address that the sandbox's prox
 MORE_PATHS = CauseType("sandbox", "the model wants it to {detail} from the sandbox")
 MORE_PORTS = CauseType("sandbox", "the model wants it to reach this machine's port {subject} from the sandbox")
 PORT_CEILING = CauseType("sandbox", "{subject} is not among the ports that any command may reach")
-TOO_WIDE = CauseType("sandbox", "{shown} holds the home folder or /tmp, and no answer opens so much")
+TOO_WIDE = CauseType("sandbox", "{shown} contains the home folder or /tmp, which is too much to approve")
 FOLDER_TOO_WIDE = CauseType(
     "sandbox", "it would make, delete or replace {shown} itself, which the sandbox cannot allow there"
 )
-PROTECTED_ELSEWHERE = CauseType("protected", "{shown} is among the hooks, settings and dot files that no answer opens")
-PACKAGE_CACHE = CauseType("protected", "{shown} is in a package cache of the user's, which no answer opens")
+PROTECTED_ELSEWHERE = CauseType("protected", "{shown} is a hook, setting or dot file, which no approval can open")
+PACKAGE_CACHE = CauseType("protected", "{shown} is in a package cache of the user's, which no approval can open")
 UNDECLARED_TOOL = CauseType("unclear", "{shown} {detail}, and no rule can see that", certain=False)
 UNKNOWN_TOOL = CauseType("unclear", "{shown} is a tool of Pi's that this Forge does not know", certain=False)
 UNKNOWN_ARGUMENT = CauseType(

@@ -50,7 +50,7 @@ def _read(path: Path) -> list[Approval]:
         return []
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as problem:
         where = f"{path}:{getattr(problem, 'lineno', 1)}"
-        raise ForgeError(f"{where}: the approvals cannot be read ({problem}). Mend or delete the file.") from problem
+        raise ForgeError(f"{where}: the approvals cannot be read ({problem}). Fix or delete the file.") from problem
 
 
 class Approvals:

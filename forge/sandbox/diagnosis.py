@@ -132,7 +132,7 @@ class Diagnosis:
         )
 
     def _closed_port(self, port: int) -> Refusal:
-        refusal = Refusal("port", f"port {port}", "of this machine is not among the localPorts")
+        refusal = Refusal("port", f"port {port}", "of this machine is not listed in sandbox.localPorts")
         if ceiling := self._rulebook.sandbox_settings.ceiling_on_port(port):
             return refusal._replace(is_closed=True, rule=ceiling.at("local_ports"))
         for matcher in self._rulebook.closed_hosts:
@@ -186,7 +186,7 @@ class Diagnosis:
             yield refusal
 
     def _direct_connection(self, complaint: Complaint) -> Refusal:
-        refusal = Refusal("network", "the network", "is closed, but for listed hosts over HTTP")
+        refusal = Refusal("network", "the network", "is closed, except to allowed hosts over HTTP or HTTPS")
         words = re.findall(r"[\w-]+(?:\.[\w-]+)+", f"{complaint.text} {self._evidence.command}")
         for matcher in self._rulebook.closed_hosts:
             if any(matcher.covers_host(domains.canonical(word)) for word in words):
@@ -248,7 +248,7 @@ class Diagnosis:
                 refusal = Refusal("write", name, "is read-only", hint=NAME_IS_TAKEN if is_taken else "")
                 return self._with_way_in(refusal, new_folder.rstrip("/") or "/", "write", folders)
             if complaint.symptom == "write" and real in self._confinement.pins():
-                return Refusal("write", name, "holds a covered file, so it cannot be moved or removed")
+                return Refusal("write", name, "holds a protected file, so it cannot be moved or removed")
             if real != path and os.path.lexists(path) and not exists:
                 refusal = Refusal("read", name, "is in the machine's /tmp, and the sandbox has its own")
                 return self._with_way_in(refusal, path, "read")

@@ -36,7 +36,7 @@ def assume(session: Session, wanted: Sequence[str | ToolChanges]) -> None:
 def find_offer(session: Session, binding: str) -> Offer:
     offers = session.preset.offers if session.preset else {}
     if binding not in offers:
-        raise ForgeError(f"The preset has no binding '{binding}'. {suggestion(binding, offers)}")
+        raise ForgeError(f"The preset offers no capability '{binding}'. {suggestion(binding, offers)}")
     return offers[binding]
 
 
@@ -68,7 +68,7 @@ def find_active(session: Session, name: str) -> Activation:
     if not found:
         raise ForgeError(f"'{name}' is not enabled. {suggestion(name, (a.name for a in session.activations))}")
     if len(found) > 1:
-        raise ForgeError(f"'{name}' fits several activations. Name one: {', '.join(a.id for a in found)}.")
+        raise ForgeError(f"'{name}' is enabled more than once. Name one: {', '.join(a.id for a in found)}.")
     return found[0]
 
 

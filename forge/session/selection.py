@@ -69,7 +69,7 @@ def halt(session: Session, choice: Choice, problem: ForgeError, *, refusal: bool
     failure = str(problem)
     if session.host.session_id:
         way_out = "" if isinstance(problem, PolicyError) else " To go on without a preset, type /preset use none."
-        failure += f"\nForge sends no request and runs no tool until this is mended.{way_out}"
+        failure += f"\nForge sends no request and runs no tool until this is fixed.{way_out}"
     setup = Setup.empty(choice, session.layout, session.disk)
     session.selection = Selection(setup, failure, refusal, needs_trust=isinstance(problem, UntrustedProject))
     _remember(session, None, str(problem) if refusal else None)

@@ -34,5 +34,5 @@ def test_the_doctor_says_if_the_rules_do_not_use_the_sandbox(pi):
     assert "but the rules here do not turn it on" in forge_in(pi, "doctor").stdout
     pi.write(".pi/forge/policy.yaml", "sandbox: {mode: auto}")
     said = forge_in(pi, "doctor").stdout
-    assert f"The sandbox holds, with {'Landlock' if ON_LANDLOCK else 'bubblewrap'}" in said
+    assert f"The sandbox works, with {'Landlock' if ON_LANDLOCK else 'bubblewrap'}" in said
     assert "do not turn it on" not in said

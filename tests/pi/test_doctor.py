@@ -61,20 +61,20 @@ def test_it_passes_a_sound_project_and_runs_none_of_its_untrusted_code(pi):
     preset(pi, "extends: builtin:coding\nautoActivate: true")
     found = doctor(pi)
     assert (found["error"], "Until Pi trusts" in found["warning"]) == ("", True)
-    assert f"Calls pass the gate in {pi.project}" in found["ok"]
+    assert f"Forge checks tool calls in {pi.project}" in found["ok"]
 
 
 @pytest.mark.parametrize("text", ["extends: builtin:coding", "tools: {allow: [read]}", "sandbox: {mode: required}"])
 def test_it_passes_under_the_automatic_preset(pi, engine, text):
     preset(pi, f"{text}\nautoActivate: true")
     found = doctor(pi)
-    assert (found["error"], "Calls pass the gate" in found["ok"]) == ("", True)
+    assert (found["error"], "Forge checks tool calls" in found["ok"]) == ("", True)
 
 
 def test_it_notices_an_extension_that_displaces_the_loader(pi):
     claim = 'export default () => { (globalThis[Symbol.for("forge-gate")] ??= {}).owner = "another"; };'
     pi.write(".pi/extensions/claim.ts", claim)
-    assert f"Pi is not gated in {pi.project}" in doctor(pi, "--approve")["error"]
+    assert f"Forge does not protect {pi.project}" in doctor(pi, "--approve")["error"]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_it_names_a_preset_that_refuses_this_pi(pi):
 
 def test_it_reports_on_the_sandbox_without_a_loader(bare):
     done = forge_in(bare, "doctor")
-    assert (done.returncode, "There is no loader" in done.stdout, "sandbox" in done.stdout) == (1, True, True)
+    assert (done.returncode, "there is no loader" in done.stdout, "sandbox" in done.stdout) == (1, True, True)
 
 
 def test_it_and_the_status_bar_name_the_engine(pi, engine):

@@ -114,7 +114,7 @@ def test_a_faulty_plugin_and_awkward_input(pi, install):
     with pi.start("--preset", "p") as client:
         command(pi, client, "/capability enable-bound edit-files")
         pi.turn(client, write("raise"))
-        assert "faulty_plugin failed: RuntimeError('on purpose'). Mend or uninstall it." in told(pi)
+        assert "faulty_plugin failed: RuntimeError('on purpose'). Fix or uninstall it." in told(pi)
         pi.turn(client, write("noise", "a\u2028b"), write("large", "x" * 2**20), call("bash", command="touch \ud800"))
         assert (pi.project / "noise").read_text() == "a\u2028b"
         assert (pi.project / "large").stat().st_size == 2**20
@@ -141,7 +141,7 @@ def test_a_faulty_plugin_and_awkward_input(pi, install):
 
 
 @pytest.mark.parametrize(
-    ("fault", "message"), [("import raise", "Mend or uninstall it"), ("context_with_system crash", "forge doctor")]
+    ("fault", "message"), [("import raise", "Fix or uninstall it"), ("context_with_system crash", "forge doctor")]
 )
 def test_a_script_fails_loudly(pi, install, fault, message):
     pi.write("fault", fault)

@@ -280,5 +280,5 @@ def test_a_long_home_folder_in_tmp_shows_only_the_sessions_own_files(pi, engine)
 @pytest.mark.slow
 def test_the_commands_that_try_a_sandbox_keep_no_folder(pi, engine):
     assert forge_in(pi, "sandbox", "coding", "--", f"echo x > {PRIVATE}/a; cat {PRIVATE}/a").stdout == "x\n"
-    assert "The sandbox holds" in forge_in(pi, "doctor").stdout
+    assert "The sandbox works" in forge_in(pi, "doctor").stdout
     assert not sessions(pi).exists()

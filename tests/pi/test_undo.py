@@ -221,7 +221,7 @@ def test_a_file_past_the_limit_is_named_and_asked_about(own_box):
     person(box, "mkdir data && truncate -s 300M data/huge.bin")
     with box.open(answers=[NO]):
         box.run("rm README.md", "rm -r data")
-        assert notices(box.events, "warning").count("No undo covers data/huge.bin") == 1
+        assert notices(box.events, "warning").count("Undo does not cover data/huge.bin") == 1
         assert ("may discard work for good" in box.questions[0].title, len(box.questions)) == (True, 1)
     with box.open("extends: coding\ncheckpoints: {mode: required}"):
         denied, read = box.run("touch made", call("read", path=".git/HEAD"))

@@ -170,7 +170,7 @@ def opened(folder: Path) -> Iterator[CheckpointStore]:
 
 def describe_failure(problem: Exception, folder: Path) -> str:
     if isinstance(problem, sqlite3.OperationalError | OSError):
-        return f"The checkpoints in {folder} cannot be used just now: {problem}."
+        return f"The checkpoints in {folder} cannot be used just now: {problem}. Try again."
     if isinstance(problem, sqlite3.Error):
         return f"The store of checkpoints in {folder} is damaged: {problem}. {_START_AFRESH}"
     return str(problem) if isinstance(problem, ForgeError) else f"A checkpoint failed: {problem!r}."

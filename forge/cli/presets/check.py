@@ -27,7 +27,7 @@ def _live(selector: str, approve: bool) -> list[Diagnostic]:
 
 def check(
     presets: PresetArguments = None,
-    live: Annotated[bool, typer.Option("--live", help="Also hold tool names against your Pi's tools.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Also check tool names against your Pi's tools.")] = False,
     approve: Approve = False,
     as_json: AsJson = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,

@@ -47,7 +47,9 @@ def _title(preset: str, folder: str) -> str:
 def diff(
     presets: Annotated[list[str] | None, typer.Argument(metavar="[A] [B]", help="Ids, paths, or none.")] = None,
     base: Annotated[str | None, typer.Option(metavar="GIT_REV", help="Compare with this revision's files.")] = None,
-    fail_on_wider: Annotated[bool, typer.Option("--fail-on-wider", help="Exit 1 if anything is wider.")] = False,
+    fail_on_wider: Annotated[
+        bool, typer.Option("--fail-on-wider", help="Exit 1 if anything more is permitted.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what a change permits that was not permitted before, and the reverse.

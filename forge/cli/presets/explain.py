@@ -75,7 +75,7 @@ def explain(
     argument: Annotated[str | None, typer.Argument(help="The command, the path or a JSON object.")] = None,
     capability: Annotated[list[str] | None, typer.Option(help="Enable this capability first.")] = None,
     no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help="As if the sandbox could not start.")] = False,
-    jsonl: Annotated[bool, typer.Option("--jsonl", help="Read one case a line from stdin.")] = False,
+    jsonl: Annotated[bool, typer.Option("--jsonl", help="Read calls from stdin, one JSON object a line.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what a preset decides on one call, and why."""

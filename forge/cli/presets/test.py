@@ -97,5 +97,5 @@ def test(
             say_marked("FAIL", f"{result.at}: {result.name}")
             say(f"      expected {result.expect}, got {result.verdict}: {result.reason}")
         tally = f"{len(results) - len(failed)} passed, {len(failed)} failed"
-        say(tally if results else "No preset has tests. Nor has a policy.")
+        say(tally if results else "No preset or policy has tests. Add some under `tests`.")
     raise typer.Exit(1 if failed or not results else 0)

@@ -52,7 +52,7 @@ def _show_rule(group: dict[str, Any]) -> None:
         say(f"{row['count']:12}  {one_line(row['reason'], 200)}")
         say(f"{'':14}Latest: {row['tool']} {row['example']}".rstrip())
         for number, edit in enumerate(row.get("suggestion") or ()):
-            say(f"{'':14}{'And' if number else 'To end it,'} {edit['text']}")
+            say(f"{'':14}{'And' if number else 'To allow it,'} {edit['text']}")
             for reach in edit["also"]:
                 say(f"{'':16}{reach}")
 
@@ -89,7 +89,7 @@ def log(
     ] = None,
     tool: Annotated[str | None, typer.Option(help="Only tools that match this pattern.")] = None,
     preset: Annotated[str | None, typer.Option(help="Only this preset: id or scope:id.")] = None,
-    session: Annotated[str | None, typer.Option(help="Only the session whose id starts so.")] = None,
+    session: Annotated[str | None, typer.Option(help="Only the session whose id starts with this.")] = None,
     since: Annotated[str | None, typer.Option(help="Only the last 30m, 1h or 2d, or from a local time on.")] = None,
     last: Annotated[int | None, typer.Option(min=0, help="Only this many of the newest.")] = None,
     changes: Annotated[bool, typer.Option("--changes", help="Also changes of preset and capability.")] = False,

@@ -17,7 +17,7 @@ WholeSession = Annotated[str | None, typer.Option(help="All the runs of this ses
 Paths = Annotated[list[str] | None, typer.Option(help="Only this file or folder. May be repeated.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask. Required without a terminal.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would be done.")]
-Force = Annotated[bool, typer.Option("--force", help="Go on although later work is in the way.")]
+Force = Annotated[bool, typer.Option("--force", help="Go on even where that replaces later edits.")]
 
 
 def _perform(request: UndoRequest, *, yes: bool, dry_run: bool) -> None:

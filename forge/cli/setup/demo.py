@@ -93,7 +93,7 @@ def _undo(scratch: Scratch) -> None:
 def demo() -> None:
     """Run real Pi under a preset against a scripted model. Needs no API key.
 
-    It exits 1 if one of its claims does not hold. With no sandbox it warns, and claims only what the gate did.
+    It exits 1 if one of its claims does not hold. With no sandbox it warns, and claims only what the rules did.
     """
     pi, failure = find_pi(), fetch_sandbox()
     say(f"Pi {pi.version} runs under the preset {_PRESET} in a scratch project. A scripted model tries:\n")

@@ -23,6 +23,7 @@ from forge.hosts.pi.pi_forge_conflict import conflicts
 from forge.hosts.rpc.errors import PiError
 from forge.loading.review import remembered_files
 from forge.policy.rulebook import Rulebook
+from forge.sandbox.limits import LimitStatus
 from forge.sandbox.runner import SandboxRunner
 from forge.sandbox.workspace.guard import finish_abandoned_checks
 from forge.sandbox.workspace.unconfirmed import reminders
@@ -34,7 +35,9 @@ from forge.testing.scratch import users_own_launch
 Finding = tuple[str, str]
 
 _TEXT = "This sentence comes from forge doctor."
-_UNCONFINED = "Commands are judged by their text alone, and a program that is allowed has all your rights."
+_UNCONFINED = "Forge can check only the text of a command, and a program that it allows has all your rights."
+_OTHER_EXTENSIONS = "Another extension may be in the way. Remove Pi's other extensions in turn, and run this again."
+_DOCKER_FLAGS = {"processes": "--pids-limit", "memory": "--memory"}
 _PRESET = f"system: {_TEXT}\ntools: {{allow: [write]}}\nrules: [{{verdict: deny, paths: [forbidden.txt]}}]\n"
 
 
@@ -53,7 +56,7 @@ def _self_test(pi: Pi, loader: Path) -> Iterator[Finding]:
             "A forbidden call is blocked": len(model.requests) > 2 and not (folder / "forbidden.txt").exists(),
         }
     for claim, holds in checks.items():
-        yield ("ok", f"{claim}.") if holds else ("error", f"Not so: {claim}.")
+        yield ("ok", f"{claim}.") if holds else ("error", f'The check "{claim}" failed. {_OTHER_EXTENSIONS}')
 
 
 def _in_project(pi: Pi, loader: Path, approve: bool) -> Iterator[Finding]:
@@ -63,28 +66,30 @@ def _in_project(pi: Pi, loader: Path, approve: bool) -> Iterator[Finding]:
         seen = visit(pi, loader, here, *trust)
         if seen.needs_trust:
             # In a terminal Pi would ask the user for trust, so this is only a warning.
-            yield "warning", f"Until Pi trusts this project, Forge stops here. Try --approve.\n{seen.stopped}"
+            remedy = "To check it as trusted, run `forge doctor --approve`."
+            yield "warning", f"Until Pi trusts this project, Forge blocks all work here. {remedy}\n{seen.stopped}"
             seen = visit(pi, loader, here, *trust, "--preset=none")
     except GateNotLoaded:
-        cause = f"it does not load {loader}. Look at {here / '.pi'}, where an extension may displace it"
-        yield "error", f"Pi is not gated in {here}: {cause}"
+        cause = f"Pi does not load {loader}. Look at {here / '.pi'}, where an extension may displace it"
+        yield "error", f"Forge does not protect {here}: {cause}"
         return
     except PiError as problem:
-        yield "error", f"Pi is not gated in {here}: {problem}"
+        yield "error", f"Forge could not confirm that it protects {here}: {problem}"
         return
     if seen.stopped:
-        yield "error", f"Forge stops in {here}: {seen.stopped}"
+        yield "error", f"Forge blocks all work in {here} until you fix this: {seen.stopped}"
     elif seen.gated:
-        yield "ok", f"Calls pass the gate in {here}."
+        yield "ok", f"Forge checks tool calls in {here}."
         yield from (("warning", found.message) for found in undeclared_tool_warnings(seen.undeclared))
     else:
-        yield "error", f"A call did not come before the gate in {here}. Look at the other extensions that Pi loads."
+        yield "error", f"Forge did not get to check a tool call in {here}. {_OTHER_EXTENSIONS}"
 
 
 def _gate(loader: Path, *, files_load: bool, approve: bool) -> Iterator[Finding]:
     if (pi := pi_on_path()) is None:
         pi = find_pi()
-        yield "warning", f"No working pi is on PATH, so Forge's own copy of Pi {pi.version} is used here."
+        remedy = f"Install one with `{load_matrix().install_command}`."
+        yield "warning", f"No working pi is on PATH, so Forge's own copy of Pi {pi.version} is used here. {remedy}"
     elif load_matrix().is_certified(pi.version):
         yield "ok", f"Pi {pi.version} is certified."
     elif caution := load_matrix().caution(pi.version):
@@ -97,7 +102,7 @@ def _gate(loader: Path, *, files_load: bool, approve: bool) -> Iterator[Finding]
         dropping = settings_that_drop(pi, loader, (layout.cwd, layout.root, layout.top))
         for file in dropping:
             remedy = f"Remove the entry under `extensions` or `packages` that matches {loader}."
-            yield "error", f"{file} drops Forge's loader, so a Pi that trusts it runs ungated. {remedy}"
+            yield "error", f"{file} drops Forge's loader, so a Pi that trusts it runs without Forge. {remedy}"
         if not dropping:
             yield from _self_test(pi, loader)
             if files_load:
@@ -105,7 +110,7 @@ def _gate(loader: Path, *, files_load: bool, approve: bool) -> Iterator[Finding]
     except PresetRefused as problem:
         yield "error", str(problem)
     except ForgeError as problem:
-        yield "error", f"{problem}\nMend that, or run `forge install` again."
+        yield "error", f"{problem}\nFix that, or run `forge install` again."
 
 
 def _rules_here() -> tuple[Rulebook, str | None]:
@@ -120,21 +125,34 @@ def _rules_here() -> tuple[Rulebook, str | None]:
 
 def _caches(sandbox: SandboxRunner) -> Finding:
     if cold := caches_of(sandbox)["coldCaches"]:
-        return "warning", f"These caches are cold or read-only for commands: {'; '.join(cold)}."
-    return "ok", "No package cache of yours is cold for commands."
+        effect = "so installs in the sandbox may download again"
+        return "warning", f"Commands cannot make full use of these package caches, {effect}: {'; '.join(cold)}."
+    return "ok", "Commands can use all of your package caches."
+
+
+def _limit(limit: LimitStatus) -> Finding:
+    cap = f"{limit.name} (sandbox.limits.{limit.name}: {limit.value})"
+    if not limit.lacking:
+        return "ok", f"The limit on {cap} is enforced."
+    return "warning", (
+        f"The limit on {cap} is not enforced here, so a runaway command could overload the machine. "
+        f"The rest of the sandbox is not affected. In Docker, give `docker run` {_DOCKER_FLAGS[limit.name]} instead. "
+        f"Forge's own limit needs {limit.lacking}."
+    )
 
 
 def _sandbox(rulebook: Rulebook) -> Iterator[Finding]:
     failure = fetch_sandbox()
     with tried_sandbox(rulebook) as sandbox:
         if sandbox.engine:
-            unused = ", but the rules here do not turn it on" if rulebook.sandbox_settings.mode == "off" else ""
-            yield "ok", f"The sandbox holds, with {sandbox.engine.name}{unused}."
+            is_off = rulebook.sandbox_settings.mode == "off"
+            unused = ", but the rules here do not turn it on. A preset that extends coding does" if is_off else ""
+            yield "ok", f"The sandbox works, with {sandbox.engine.name}{unused}."
             yield from (("warning", warning) for warning in sandbox.warnings)
-            if rulebook.sandbox_settings.mode != "off":
+            if not is_off:
                 yield _caches(sandbox)
                 for limit in sandbox.limiter.statuses() if sandbox.limiter else ():
-                    yield "warning" if limit.lacking else "ok", f"sandbox.limits.{limit}."
+                    yield _limit(limit)
         else:
             is_denied = sandbox.status.stops_commands(rulebook.sandbox_settings.mode)
             level, outcome = ("error", "Every command is denied.") if is_denied else ("warning", _UNCONFINED)
@@ -154,16 +172,16 @@ def _findings(approve: bool) -> Iterator[Finding]:
     loader = installed_path(find_layout().agent)
     settings = loader_settings(loader)
     if settings is None:
-        yield "error", f"There is no loader at {loader}, so Pi runs ungated. Run `forge install`."
+        yield "error", f"Forge is not installed in Pi, as there is no loader at {loader}. Run `forge install`."
     elif settings["python"] == sys.executable:
-        yield "ok", f"The loader is at {loader}."
+        yield "ok", f"Forge is installed in Pi, at {loader}."
     else:
-        yield "warning", f"The loader starts {settings['python']}, not this Forge. `forge install` changes that."
+        yield "warning", f"Pi uses another Forge, in {settings['python']}. To use this one, run `forge install`."
     yield from (("error", conflict) for conflict in conflicts(find_layout()))
     yield from (("warning", found.message) for found in remembered_files(Project.find().read_files()))
     rulebook, failure = _rules_here()
     if failure:
-        yield "error", f"Forge stops in this project: {failure}"
+        yield "error", f"Forge blocks all work in this project until you fix this: {failure}"
     if settings:
         yield from _gate(loader, files_load=not failure, approve=approve)
     try:

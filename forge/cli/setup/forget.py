@@ -7,7 +7,7 @@ from forge.config.layout import find_layout
 
 
 def forget() -> None:
-    """Stop using remembered copies of this project's automatic preset and policies where their files are gone."""
+    """Stop using Forge's saved copy of a preset or policy that you have deleted from this project."""
     forgotten = remembered.forget(find_layout())
     for path in forgotten:
         say(f"Forgot {path}")

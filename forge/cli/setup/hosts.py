@@ -34,7 +34,7 @@ def hosts(context: typer.Context, as_json: AsJson = False) -> None:
         return
     say(f"Supported: {matrix.supported_text}")
     lanes = (v if matrix.support_level(v) == "supported" else f"{v} (unsupported)" for v in matrix.lanes)
-    say(f"Run in tests: {', '.join(lanes)}\nDeclared, not run: {', '.join(matrix.declared)}\n")
+    say(f"Run in tests: {', '.join(lanes)}\nSupported, but not run in tests: {', '.join(matrix.declared)}\n")
     say_table(("Behaviour", "Pi"), ((f.summary, " or ".join(f.range)) for f in matrix.features.values()))
 
 
@@ -52,7 +52,7 @@ def check(version: Version, as_json: AsJson = False) -> None:
     elif certified:
         say(f"Pi {version} is newer than Forge knows, and has been certified on this machine.")
     else:
-        say(matrix.caution(version) or f"Pi {version} is supported{'' if tested else ': declared, not run'}.")
+        say(matrix.caution(version) or f"Pi {version} is supported{'' if tested else ', but not run in tests'}.")
     raise typer.Exit(0 if supported or certified else 1)
 
 
@@ -107,7 +107,7 @@ def install(version: Version) -> None:
 
 @app.command()
 def probe(version: Version, as_json: AsJson = False) -> None:
-    """Measure a version's behaviour, and exit 1 if the matrix says otherwise."""
+    """Measure a version's behaviour, and exit 1 if Forge's records say otherwise."""
     matrix = load_matrix()
     measured, expected = run_probes(install_pi(exact_version(version))), matrix.features_of(version)
     differing = [name for name in matrix.features if measured[name] != (name in expected)]

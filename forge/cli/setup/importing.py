@@ -28,7 +28,7 @@ def import_file(
 ) -> None:
     """Write a project preset from another agent's permission file."""
     if form is not None and form not in FORMATS:
-        raise ForgeError(f"'{form}' is no format. Give --from one of {_FORMATS}.")
+        raise ForgeError(f"'{form}' is not a format that Forge knows. Give --from one of {_FORMATS}.")
     source, layout = ForeignFile.read(file), find_layout()
     form = form or recognise(source)
     imported = convert(source, form, layout)

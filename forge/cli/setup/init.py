@@ -77,13 +77,13 @@ def init(
     from_sessions: Annotated[bool, typer.Option("--from", help="Draft it from the session files named.")] = False,
     user: Annotated[bool, typer.Option("--user", help="Write it to your own Forge folder.")] = False,
 ) -> None:
-    """Write a starter preset. ID defaults to project."""
+    """Write a starter preset for this project. Its name is ID, or "project" if you give none."""
     files = [SessionFile(Path(word), complain) for word in arguments or () if from_sessions and _is_file_name(word)]
     name, *extra = [word for word in arguments or () if not (from_sessions and _is_file_name(word))] or ["project"]
     if extra or from_sessions != bool(files):
         raise ForgeError("Usage: forge init [ID] [--user] [--from SESSION_FILE...]")
     if name in RESERVED_IDS:
-        raise ForgeError(f"The id '{name}' is reserved for no preset. Choose another.")
+        raise ForgeError(f"The id '{name}' is reserved, as it turns presets off. Choose another.")
     if not ID_PATTERN.fullmatch(name):
         raise ForgeError(f"'{name}' cannot be an id. Use letters, digits, '.', '_' and '-'.")
     layout = find_layout()

@@ -210,7 +210,7 @@ def _typos_in_when(rule: Rule) -> Iterator[Diagnostic]:
     for text in _texts_wanted_by(rule.when):
         name = _visible(text)
         if (name != text or has_unusual(name[:1])) and (spellings := _name_meant(text).spellings):
-            yield _typo(rule.at("when"), text, spellings, "In when it counts only as written")
+            yield _typo(rule.at("when"), text, spellings, "Under `when` it is matched exactly as written")
 
 
 def autocorrect(rule: Rule) -> Iterator[Diagnostic]:

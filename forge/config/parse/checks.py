@@ -47,7 +47,7 @@ def check_id(resource: Resource) -> Iterator[Diagnostic]:
             f"'{resource.id}' cannot be an id. Set id to letters, digits, '.', '_' and '-', or rename the file.",
         )
     elif resource.id in RESERVED_IDS and isinstance(resource, Preset):
-        yield error(resource.at("id"), f"the id '{resource.id}' is reserved for no preset. Choose another.")
+        yield error(resource.at("id"), f"the id '{resource.id}' is reserved, as it turns presets off. Choose another.")
 
 
 def check_tool_names(names: Iterable[str]) -> Iterator[Diagnostic]:
@@ -131,7 +131,7 @@ def check_tests(cases: Iterable[Case]) -> Iterator[Diagnostic]:
 def check_preset(preset: Preset, *, pi_forge_json: bool) -> Iterator[Diagnostic]:
     tools = preset.tools
     if tools.allow == ():
-        message = 'allow: [] is ambiguous. Write deny: ["*"] for no tools, or remove allow for no ceiling.'
+        message = 'allow: [] is ambiguous. Write deny: ["*"] for no tools, or remove allow for all tools.'
         yield error(tools.at("allow"), message)
     yield from check_tool_patterns((*(tools.allow or ()), *tools.deny))
     yield from check_tool_names(tools.initial or ())

@@ -59,7 +59,7 @@ def _finish(node: Node, validator: Validator) -> Iterator[Diagnostic]:
         for rule in node.rules:
             yield from check_rule(rule)
             if rule.verdict == "allow":
-                yield error(rule.at("verdict"), "a policy only subtracts. Move allow rules to a preset.")
+                yield error(rule.at("verdict"), "a policy can only restrict. Move allow rules to a preset.")
     if isinstance(node, Preset):
         yield from checks.check_checkpoints(node.checkpoints)
     if isinstance(node, Preset | Policy):
@@ -77,7 +77,7 @@ def _settle_version(preset: Preset, pi_forge_json: bool) -> Iterator[Diagnostic]
         if pi_forge_json:
             yield warning(preset.at("schema_version"), f"schemaVersion {version} is unknown and read as 1.")
         else:
-            yield error(preset.at("schema_version"), f"schemaVersion {version} needs a newer Forge.")
+            yield error(preset.at("schema_version"), f"schemaVersion {version} needs a newer Forge. Upgrade Forge.")
         version = 1
     used, ignored = ("variables", "parameters") if version == 1 else ("parameters", "variables")
     if getattr(preset, ignored):

@@ -211,7 +211,7 @@ class Bridge:
 
     def _start(self, frame: frames.StartFrame) -> Flow[None]:
         if frame["digest"] != extension_digest():
-            raise ForgeError("Forge has changed since Pi loaded it, and its two halves differ. Restart Pi.")
+            raise ForgeError("Forge has been upgraded or changed since Pi loaded it. Restart Pi.")
         inherited = json.loads(frame["env"].get("FORGE_INHERITED") or "{}")
         (cache, library), version = self._files(), frame["version"]
         features, support_level, caution = cached(

@@ -41,7 +41,7 @@ class Certification:
         self._has_run = True
         if result.failure:
             forge.distrust_host(
-                f"Forge cannot hold its restrictions on Pi {version}: {result.failure}.\n"
+                f"Forge cannot enforce your rules on Pi {version}: {result.failure}.\n"
                 "Forge sends no request and runs no tool while any is in force. "
                 f"Install a supported Pi with `{load_matrix().install_command}`, or upgrade Forge."
             )

@@ -15,6 +15,7 @@ from forge.analysis.preview import Preview, as_text
 from forge.analysis.tools import Inventory, ToolStatus
 from forge.base.bundled import EXTENSION
 from forge.base.errors import ForgeError
+from forge.hosts.matrix import load_matrix
 from forge.hosts.pi.driver import GatedPi, gated_pi, wait_for_mcp
 from forge.hosts.pi.dry_run import UNSAVED
 from forge.hosts.rpc.client import Model
@@ -36,7 +37,7 @@ class Seen(NamedTuple):
 def users_launch(*, approve: bool) -> Launch:
     if program := shutil.which("pi"):
         return Launch(command=[program], arguments=["--approve"] if approve else [])
-    raise ForgeError("There is no pi on PATH.")
+    raise ForgeError(f"There is no pi on PATH. Install one with `{load_matrix().install_command}`.")
 
 
 def ask(
@@ -63,7 +64,11 @@ def ask(
                 return _first_request(pi, [], models)
         launch = replace(launch, model="forge/stand-in", env={**launch.env, "FORGE_STAND_IN": "1"})
         with gated_pi(launch, preset, "dry-run") as pi:
-            return _first_request(pi, ["Pi has credentials for no model, so a stand-in is named."], [])
+            return _first_request(
+                pi,
+                ["Pi is not signed in to any model, so this shows a made-up one. To sign in, type /login in Pi."],
+                [],
+            )
 
 
 def _session_file(folder: Path, entries: Sequence[SessionEntry]) -> str:

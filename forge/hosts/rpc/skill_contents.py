@@ -30,7 +30,7 @@ def _below(folder: Path) -> Iterator[Path]:
 def _require_inside(link: Path, folder: Path) -> None:
     target = Path(os.path.realpath(link))
     if not link.exists():
-        raise ForgeError(f"{link} is a link that leads nowhere. Delete it or mend it.")
+        raise ForgeError(f"{link} is a link that leads nowhere. Delete it or fix it.")
     if not target.is_relative_to(folder) or not _LEFT_OUT.isdisjoint(target.relative_to(folder).parts):
         raise ForgeError(f"{link} is a link that leads out of the skill, to {target}. Put a copy in its place.")
 

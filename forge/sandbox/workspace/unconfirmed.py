@@ -119,7 +119,9 @@ def reminders(layout: Layout) -> str:
     if not texts:
         return ""
     advice = "Look at them, delete what is not yours, and type /forge confirm in Pi."
-    return "\n".join([f"Nobody has confirmed these changes in {layout.top}.", *texts, advice])
+    return "\n".join(
+        [f"Nobody has confirmed these changes in {layout.top}. You or the agent may have made them.", *texts, advice]
+    )
 
 
 def _has_whole_marks(watch: dict[str, Any]) -> bool:

@@ -69,7 +69,7 @@ def test_a_chain_adds_up_and_a_child_takes_nothing_back(work):
         (None, r"policy.yaml:1: there is no file"),
         ("", "base.yaml:1: the file is empty"),
         ("rules: [", "base.yaml:1"),
-        ("rules: [{verdict: allow, commands: [ls]}]", "only subtracts"),
+        ("rules: [{verdict: allow, commands: [ls]}]", "can only restrict"),
         ("extends: base.yaml", "cycle"),
         ("extends: ../.pi/forge/policy.yaml", "cycle"),
         ("extends: package:absent", "no plugin 'absent'"),

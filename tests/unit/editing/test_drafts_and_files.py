@@ -102,7 +102,7 @@ def test_a_renamed_capability_keeps_its_bindings_and_their_tests(work):
 @pytest.mark.parametrize(
     ("kind", "name", "content", "cause"),
     [
-        (POLICIES, "policy.yaml", b"rules: [{verdict: allow, commands: [ls]}]\n", "only subtracts"),
+        (POLICIES, "policy.yaml", b"rules: [{verdict: allow, commands: [ls]}]\n", "can only restrict"),
         (PRESETS, "a.yaml", b"a: 1\nb: \xe9\n", r"a\.yaml:2: the file is not UTF-8"),
         (PRESETS, "a.json", b"[]", "must be a mapping"),
         (PRESETS, "a.txt", b"system: x\n", "is not a .yaml"),

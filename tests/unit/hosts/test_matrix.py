@@ -33,7 +33,7 @@ def test_a_newer_pi_gets_the_newest_known_features():
 def test_the_commands():
     assert [forge_cli("hosts", "check", v).returncode for v in ("1.1.0", "0.86.1", "one")] == [0, 1, 2]
     assert "mcp__my-db__ping becomes mcp__my_db__ping" in forge_cli("hosts", "diff", "0.99.1", "1.10.0").stdout
-    assert "Declared, not run: 0.99.0" in forge_cli("hosts").stdout
+    assert "Supported, but not run in tests: 0.99.0" in forge_cli("hosts").stdout
 
 
 def test_the_docs_show_the_recorded_results_of_every_lane():

@@ -59,7 +59,7 @@ export class Shell {
       if (!wrapped) return;
       if (event.input[wrapped.name] !== wrapped.line) {
         this.seesCopies = true;
-        complain(ctx, `Another extension kept Forge from confining ${event.toolName}. Its calls now count as unconfined.`);
+        complain(ctx, `Another extension kept Forge from confining ${event.toolName}. Forge now checks its calls as if there were no sandbox. Remove that extension to get the sandbox back.`);
       }
       const note = await this.#release(ctx, event.toolCallId, textOf(event), event.isError);
       if (note) return { content: [...event.content, { type: /** @type {const} */ ("text"), text: `[${note}]` }] };

@@ -159,7 +159,7 @@ def test_the_summary_counts_by_rule_and_honours_filters(work):
     assert groups == [("p.yaml:3", 3), ("p.yaml:2", 1)]
     assert [row["count"] for row in summary["asked"][0]["reasons"]] == [2, 1]
     assert (
-        'To end it, add the rule {"verdict": "allow", "commands": ["git tag v2"], "exact": true}'
+        'To allow it, add the rule {"verdict": "allow", "commands": ["git tag v2"], "exact": true}'
         in forge_cli("log", "--summary").stdout
     )
     assert json.loads(forge_cli("log", "--summary", "--json", "--tool", "read").stdout)["calls"] == 1
