@@ -11,7 +11,7 @@ from forge.base import domains
 from forge.base.tool_names import MCP_PREFIX, underscored
 from forge.config.models import Access, Names, Verdict
 from forge.importers.autocorrect import readings
-from forge.importers.formats.claude_code_names import HARMLESS_KEYS, OWN_FOLDER, PROTECTED, WORKTREES
+from forge.importers.formats.claude_code_names import CRITICAL, HARMLESS_KEYS, OWN_FOLDER, PROTECTED, WORKTREES
 from forge.importers.formats.unread_keys import is_empty, report_unread
 from forge.importers.model import (
     ANYTHING,
@@ -27,7 +27,7 @@ from forge.importers.model import (
 )
 from forge.importers.path_and_host_rules import hosts_around
 from forge.importers.path_patterns import escaped, from_gitignore
-from forge.importers.precedence import fits, literal, verdict_on
+from forge.importers.precedence import fits, literal
 from forge.importers.source import ForeignFile, Members
 from forge.policy.toolset import SCRIPT_TOOLS
 
@@ -51,6 +51,9 @@ _NOTES = {
     "sandbox": "It is not imported. Commands run unconfined until you give this preset a sandbox.",
 }
 _FILE_READERS = ("ls", "cat", "head", "tail", "grep", "wc", "diff", "stat", "du", "find", "cd")
+_FILE_CHANGERS = ("tee", "cp", "mv", "rm", "rmdir", "mkdir", "touch", "sed")
+_WHOLE_FOLDER = r'\s((\.|(\.\.|[~/$"])\S*)/)?\*(?![^\s;&|)])'
+"""Finds an operand that stands for everything in a folder, unless it plainly names one below the working folder."""
 _FIND_ACTS = ("find -delete", "find -exec*", "find -ok*", "find -fprint*", "find -fls")
 _READ_ONLY: dict[str, Names] = {
     **dict.fromkeys((*_FILE_READERS, "echo", "pwd", "which"), ()),
@@ -131,6 +134,7 @@ class _SettingsReader:
             found.paths[Scope(access="write")].append(Clause("deny", ANYTHING, reason="This is plan mode."))
         elif default != "allow":
             self._protect(default)
+        self._guard_removals()
         if any(each.verdict == "allow" and each.pattern.startswith(MCP_PREFIX) for each in found.tools):
             # Pi reaches MCP tools through its script tools. Allowing those is safe, since each call inside a script
             # is judged by itself.
@@ -143,13 +147,28 @@ class _SettingsReader:
         if unnamed:
             found.paths[_SHELL_READS._replace(commands=unnamed)] = clauses
 
+    def _allowed_among(self, programs: Names) -> Names:
+        """Returns the programs that the file allows, if only with certain arguments."""
+        allowed = [each.pattern.partition(" ")[0] for each in self.found.commands if each.verdict == "allow"]
+        return tuple(name for name in programs if any(fits(pattern, name) for pattern in allowed))
+
+    def _guard_removals(self) -> None:
+        """Adds Claude Code's critical paths, whose removal no mode and no entry allows."""
+        if not (removers := self._allowed_among(("rm", "rmdir"))):
+            return
+        scope = Scope(access="write", commands=removers, comment="Claude Code never removes these unasked.")
+        clause = Clause("deny" if self._mode == "dontAsk" else "ask", "")
+        contents = ("~/*", "./*", *(folder.removesuffix("*") for folder in self._folders))
+        self.found.paths[scope].append(_spelt(clause, CRITICAL))
+        self.found.paths[scope._replace(line=_WHOLE_FOLDER)].append(_spelt(clause, contents))
+
     def _protect(self, default: Verdict) -> None:
         """Adds Claude Code's protected paths, for each way of writing that the file allows."""
         found, scopes = self.found, []
         if any(each.verdict == "allow" for scope in _EDITS for each in found.paths[scope]):
             scopes += [Scope(WRITING_TOOLS), _REDIRECTS]
-        if verdict_on("tee _", found.commands) == "allow":
-            scopes.append(Scope(access="write", commands=("tee",)))
+        if changers := self._allowed_among(_FILE_CHANGERS):
+            scopes.append(Scope(access="write", commands=changers))
         for scope in scopes:
             found.paths[scope._replace(comment="Claude Code never edits these unasked.")] += [
                 Clause(default, "*/.claude/*", spelt=(OWN_FOLDER,)),

@@ -18,6 +18,8 @@ WORKTREES = "**/.claude/worktrees/**"
 """The one part of `.claude` that is not protected. What is protected elsewhere is protected in a worktree too."""
 OWN_FOLDER = "**/.claude/**"
 PROTECTED = (f"**/{{{','.join(_FOLDERS)}}}/**", *(f"**/{name}" for name in _FILES), f"{WORKTREES}/.claude/**")
+CRITICAL = ("/", "/*", "~", "./.")
+"""The folders that `rm` and `rmdir` may not remove unasked. Removing a folder around one of them counts too."""
 
 HARMLESS_KEYS = (
     *("$schema", "env", "model", "fallbackModel", "availableModels", "modelOverrides", "effortLevel", "fastMode"),

@@ -134,6 +134,21 @@ def test_claude_codes_protected_paths(work, mode, verdict):
     assert_verdicts(work, CLAUDE, content, allow=free, **{verdict: guarded})
 
 
+def test_claude_codes_protected_paths_hold_for_commands_that_change_files(work):
+    content = {"permissions": {"allow": ["Bash(cp:*)", "Bash(tee -a *)", "Bash(sed:*)"]}}
+    guarded = ["bash cp a .husky/pre-commit", "bash tee -a ~/.bashrc", "bash sed -i s/a/b/ .mcp.json"]
+    assert_verdicts(work, CLAUDE, content, ask=guarded, allow=["bash cp .mcp.json a", "bash sed -n 1p .mcp.json"])
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("default", "ask"), ("bypassPermissions", "ask"), ("dontAsk", "deny")])
+def test_claude_codes_critical_paths(work, mode, verdict):
+    work.write("src/a", "")
+    lists = {"defaultMode": mode, "allow": ["Bash(rm -rf *)", "Bash(rmdir:*)"], "additionalDirectories": ["/srv/x"]}
+    guarded = ["bash rmdir ~", "bash rmdir .", "bash rm -rf /srv", "bash rm -rf *", "bash rm -rf /srv/x/*"]
+    free = ["bash rm -rf src", "bash rm -rf src/*", "bash rm -rf *.o", "bash rm -rf /srv/x"]
+    assert_verdicts(work, CLAUDE, {"permissions": lists}, allow=free, **{verdict: guarded})
+
+
 def test_claude_codes_switches(work):
     lists = {"defaultMode": "bypassPermissions", "additionalDirectories": ["/opt"]}
     assert_verdicts(work, CLAUDE, {"permissions": lists}, allow=["write .mcp.json", "read /srv/a"])
