@@ -38,12 +38,12 @@ def _idle_roles(rule: RegexRule) -> Iterator[Diagnostic]:
 def check_regex_reach(rule: RegexRule, *, pi_forge_json: bool) -> Iterator[Diagnostic]:
     """Refuses a rule that misses text which it seems to cover.
 
-    Where the setting has no effect on what the rule does, a JSON preset only gets a warning, as pi-forge opens it.
+    A rule that is off only gets a warning. So does a JSON preset's setting with no effect, as pi-forge opens it.
     """
     targets_count = rule.stage == "compiled" or rule.targets == ("system",)
     roles_count = rule.stage == "history" or rule.targets != ("system",)
     for found, counts in ((_idle_targets(rule), targets_count), (_idle_roles(rule), roles_count)):
-        is_tolerated = pi_forge_json and not (rule.enabled and counts)
+        is_tolerated = not rule.enabled or (pi_forge_json and not counts)
         yield from (warning(each.origin, each.message) if is_tolerated else each for each in found)
     if rule.enabled and rule.effect == "finalize" and rule.min_depth:
         yield error(rule.at("min_depth"), "a finalize rule sees each message at depth 0, so minDepth selects nothing.")

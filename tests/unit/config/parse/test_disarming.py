@@ -41,7 +41,6 @@ def found(data, suffix):
         (regex(stage="history", targets=["system", "messages"]), "targets", "stage: compiled", "warning"),
         (regex(stage="history", targets=[]), "targets", "selects no text", "warning"),
         (regex(roles=[], targets=["system"]), "roles", "selects no message", "warning"),
-        (regex(roles=[], enabled=False), "roles", "selects no message", "warning"),
         ({"skills": {"allow": []}}, "allow", "limits nothing", "warning"),
         ({"skills": {"deny": ["deploy, release"]}}, "deploy", "one name in each", "error"),
         (rule(unless={}), "unless", "exempts every call", "error"),
@@ -70,6 +69,11 @@ def test_what_disarms_is_named_at_its_line(data, marked, cause, in_json):
 )
 def test_what_has_a_meaning_stays_valid(data):
     assert found(data, "yaml") == found(data, "json") == []
+
+
+def test_a_rule_that_is_off_disarms_nothing_and_still_opens():
+    for suffix in ("yaml", "json"):
+        assert [level for level, *_ in found(regex(roles=[], enabled=False), suffix)] == ["warning"]
 
 
 def test_pi_forge_may_write_an_empty_list_of_skills_beside_a_full_one():
