@@ -36,6 +36,7 @@ _REACHES = {
 }
 _LOSSES = {
     "copy": "Unlike the built-in rule {}, its copy also closes the files that hold no secret",
+    "restored": "The inherited rule {}, which this one replaced, holds again",
     "includes": "Unlike the built-in rule {}, its copy leaves open the files that git's settings include",
 }
 

@@ -94,9 +94,22 @@ class EditedFiles:
         if rule.origin is None or (file := self.file_for(rule)) != rule.origin.path:
             return False
         index, first, line = self._place(rule, file)
+        without = self.source(file).remove(("rules", index))
+        if inherited := self._replaced_by(rule, without):
+            if inherited.verdict == "allow":
+                return False
+            reach = (*reach, Reach("restored", rule.id))
         self._removed.setdefault(file, []).append(first)
         # An earlier edit of this rule is now needless, but what it opened stays open.
         earlier = [edit for edit in self.edits if line and (edit.file, edit.line) == (file, line)]
         self.edits = [edit for edit in self.edits if edit not in earlier]
         kept = (each for edit in earlier for each in edit.reach)
-        return self.apply(self.source(file).remove(("rules", index)), "remove", None, *kept, *reach, line=line)
+        return self.apply(without, "remove", None, *kept, *reach, line=line)
+
+    def _replaced_by(self, rule: Rule, without: Source) -> Rule | None:
+        """Returns the parent's rule of the same id, which holds again once this one is gone."""
+        if not rule.id or self._is_policy(without.path):
+            return None
+        edited = Workspace(self.layout, {**self.workspace.files, Path(without.path): without.text})
+        preset = edited.open(self._selector).preset
+        return next((each for each in preset.model.rules if each.id == rule.id), None) if preset else None

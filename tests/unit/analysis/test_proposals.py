@@ -55,6 +55,7 @@ def judged(gate, call, *, sandbox=True):
         ("otherCommands: ask", "bash git tag v1", "deny", ["bash git log", "bash git tag"]),
         ("otherCommands: deny", "bash git tag v1", "ask", ["bash git tag v2"]),
         (DENY_RM, "bash rm a.txt", "allow", ["bash rm b.txt", "bash rm a.txt -r src"]),
+        ("otherCommands: ask", "bash rm '*'", "allow", ["bash rm src", "bash rm *"]),
         (DENY_RM, "bash rm a.txt", "ask", ["bash rm b.txt"]),
         (CODING, "read app/[id]/.env", "allow", ["read app/i/.env", "write app/[id]/.env"]),
         (CODING, "bash cat ~/.pgpass", "allow", ["bash cat ~/.vault-token", "write ~/.pgpass"]),
@@ -238,3 +239,14 @@ def test_a_proposal_gives_its_call_the_verdict_and_changes_no_other_without_sayi
         unsaid = [each for each in samples if after[each] != before[each] and not is_said(proposal, *each)]
         assert (after[sample], unsaid) == (wanted, []), (sample, proposal.source.text)
     assert made >= (1 if has_policy else 4)
+
+
+def test_removing_a_rule_does_not_bring_back_the_one_that_it_replaced_unsaid(work):
+    child = "extends: parent\nrules: [{id: x, verdict: deny, paths: [./a]}]"
+    parent = ".pi/forge/presets/parent.yaml"
+    work.write(parent, "otherCommands: ask\nrules: [{id: x, verdict: allow, commands: [curl]}]")
+    refused = proposed(work, child, record_of("read a"))
+    assert (bool(refused.obstacle), judged(gate_of(refused.source), "bash curl a.org")) == (True, "ask")
+    work.write(parent, "rules: [{id: x, verdict: deny, commands: [curl]}]")
+    made = proposed(work, child, record_of("read a"))
+    assert (made.ruling.verdict, "inherited rule x" in str(made.reach[-1])) == ("allow", True)
