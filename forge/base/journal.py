@@ -10,9 +10,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from forge.base.errors import ConfigError, ForgeError, Origin, error
+from forge.base.errors import ConfigError, ForgeError, Origin, error, printable
+from forge.base.folder_names import PROJECT_FOLDERS
 
 VERSION = 1
 
@@ -116,21 +117,33 @@ def _decoded(content: bytes) -> list[FileStep]:
     def as_bytes(text: str | None) -> bytes | None:
         return None if text is None else text.encode(_ANY_BYTES)
 
+    def as_step(row: dict[str, Any]) -> FileStep:
+        if not (isinstance(row["mode"], int | None) and isinstance(row["link"], str | None)):
+            raise TypeError
+        return FileStep(Path(row["path"]), as_bytes(row["before"]), as_bytes(row["after"]), row["mode"], row["link"])
+
     try:
         if (stored := json.loads(content))["version"] != VERSION:
             raise ValueError("another version of Forge wrote its record")
-        return [
-            FileStep(Path(row["path"]), as_bytes(row["before"]), as_bytes(row["after"]), row["mode"], row["link"])
-            for row in stored["steps"]
-        ]
+        return list(map(as_step, stored["steps"]))
     except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as problem:
         raise ValueError("its record is damaged") from problem
+
+
+def _require_forges_own(path: Path, users_folder: Path) -> None:
+    """The user's folder may be a clone of somebody's repository, so a journal must not lead a write anywhere else."""
+    real = Path(os.path.realpath(path.parent), path.name)
+    is_inside = real.is_relative_to(users_folder.resolve()) or any(f"/{name}/" in str(real) for name in PROJECT_FOLDERS)
+    if not (is_inside and path.is_absolute() and path.name != ".."):
+        raise ValueError(f"its record names {printable(str(path))}, which is outside Forge's folders")
 
 
 def _undo(journal: Path) -> None:
     if not os.path.lexists(journal):
         return
     for step in reversed(_decoded(journal.read_bytes())):
+        # An earlier step may have made a link, so each path is looked at only when its turn comes.
+        _require_forges_own(step.path, journal.parent)
         # The writer left new versions here that never took their places. Removing them may also make room on the disk.
         for staged in step.path.parent.glob(f"{_STAGED}*"):
             with suppress(OSError):

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from forge.base.folder_names import FORGE_FOLDER
 from forge.base.git import git_folder, linked_to, main_checkout, tree_around
 from forge.config.memory_file import MemoryFile
-
-FORGE_FOLDER = ".pi/forge"
 
 
 class Package(NamedTuple):

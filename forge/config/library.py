@@ -11,17 +11,17 @@ from typing import NamedTuple, Self
 
 from forge.base.bundled import DATA
 from forge.base.errors import ConfigError, Origin, error, suggestion
+from forge.base.folder_names import FORGE_FOLDER, LEGACY_PRESETS
 from forge.config.cache import cached
 from forge.config.document import Document
 from forge.config.inheritance import taken_over
-from forge.config.layout import FORGE_FOLDER, Layout, Package
+from forge.config.layout import Layout, Package
 from forge.config.models import Capability, Policy, Preset, Profile
 from forge.config.node import Node
 from forge.config.snapshot import SUFFIXES, Snapshot
 
 # The scopes run from the innermost outward. A reference may look outward, never inward.
 SCOPES = ("project", "global", "package", "builtin")
-LEGACY_PRESETS = ".pi/prompt-stacks"
 
 _PACKAGE = "package:"
 _MAX_CHAIN = 32

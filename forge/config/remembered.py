@@ -12,10 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from forge.base.errors import ConfigError
+from forge.base.folder_names import FORGE_FOLDER
 from forge.base.journal import undo_unfinished
 from forge.config.auto_activate import automatic_files, candidate_in, profile_preset
 from forge.config.document import Document
-from forge.config.layout import FORGE_FOLDER, Layout
+from forge.config.layout import Layout
 from forge.config.library import KINDS, PRESETS, PROFILES, Library, lineage
 from forge.config.memory_file import Copies, MemoryFile
 from forge.config.presets import load_preset

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from forge.base.bundled import DATA
 from forge.base.errors import ForgeError
+from forge.base.folder_names import PROJECT_FOLDERS
 from forge.base.journal import FileStep, take_all
-from forge.config.layout import FORGE_FOLDER, Layout
-from forge.config.library import LEGACY_PRESETS
+from forge.config.layout import Layout
 from forge.config.snapshot import MAX_FILE_BYTES
 
 _BACKUP = re.compile(r"(\.\d{8}-\d{6}(-\d+)?)?\.bak$")
@@ -30,7 +30,7 @@ def _own_folders(layout: Layout) -> Iterator[Path]:
     # A person may link their own folder to anywhere, but a cloned repository must not lead a write out of itself.
     yield layout.user.resolve()
     for place in (layout.source, *layout.places):
-        yield from (place.resolve() / name for name in (FORGE_FOLDER, LEGACY_PRESETS))
+        yield from (place.resolve() / name for name in PROJECT_FOLDERS)
 
 
 def obstacle(layout: Layout, path: Path) -> str | None:

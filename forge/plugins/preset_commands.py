@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from forge.base.errors import ForgeError
-from forge.config.library import LEGACY_PRESETS, PRESETS
+from forge.base.folder_names import LEGACY_PRESETS
+from forge.config.library import PRESETS
 from forge.config.presets import LoadedPreset
 from forge.hookspecs import Command, hookimpl
 from forge.loading import review

@@ -101,3 +101,17 @@ def test_prettier_runs_over_the_whole_project(one_box):
     assert ["exit 0" in each for each in results] == [True] * 4, results
     assert source.read_text() == "let a = 'b';\n"
     assert {path: path.read_bytes() for path in written} == written
+
+
+@pytest.mark.slow
+def test_a_change_that_was_cut_short_is_undone_before_pi_reads_its_preset(pi):
+    before, after = "autoActivate: true\nrules: [{verdict: deny, commands: [touch]}]\n", "autoActivate: true\n"
+    torn = preset(pi, after)
+    step = {"path": str(torn), "before": before, "after": torn.read_text(), "mode": None, "link": None}
+    journal = pi.write(pi.home / ".pi/forge/unfinished-change", json.dumps({"version": 1, "steps": [step]}))
+    # Only the user's own folder holds a journal. One that came with the project means nothing.
+    pi.write(".pi/forge/unfinished-change", json.dumps({"version": 1, "steps": [step | {"before": None}]}))
+    with pi.start() as client:
+        pi.turn(client, bash("touch denied"), bash("mkdir allowed"))
+    assert [(pi.project / name).exists() for name in ("denied", "allowed")] == [False, True]
+    assert (torn.read_text(), journal.exists()) == (before, False)

@@ -14,9 +14,10 @@ from forge.analysis.diff.findings import Finding
 from forge.analysis.diff.trials import OutOfTime
 from forge.analysis.offline import OfflineGate, Project
 from forge.base.errors import ForgeError, one_line
+from forge.base.folder_names import FORGE_FOLDER
 from forge.base.timeout import results_within
 from forge.config import snapshot
-from forge.config.layout import FORGE_FOLDER, Layout, find_layout, is_project, is_remembered
+from forge.config.layout import Layout, find_layout, is_project, is_remembered
 from forge.config.library import PRESETS, AssumedLibrary
 from forge.config.remembered import recall
 from forge.config.snapshot import Snapshot

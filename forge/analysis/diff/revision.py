@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from forge.base.errors import ForgeError, one_line
+from forge.base.folder_names import FORGE_FOLDER
 from forge.config import snapshot
-from forge.config.layout import FORGE_FOLDER
 from forge.config.snapshot import Snapshot
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from forge.base.errors import ForgeError, suggestion
-from forge.config.layout import FORGE_FOLDER
+from forge.base.folder_names import FORGE_FOLDER
 from forge.config.parse.front_matter import SKILL_FILE, name_if_readable, validated_name
 from forge.hosts.rpc.launch import Launch
 from forge.hosts.rpc.skill_contents import checked_contents, copy_contents

@@ -8,10 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from forge.base.bundled import DATA, PACKAGE, supervisor_libraries
+from forge.base.folder_names import FORGE_FOLDER
 from forge.base.fs import Disk
 from forge.base.macos import folded
 from forge.base.paths import Target, descend, inside, lineage
-from forge.config.layout import FORGE_FOLDER, Layout, programs_folder
+from forge.config.layout import Layout, programs_folder
 from forge.config.library import KINDS, is_policy
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forge.base.errors import one_line
+from forge.base.folder_names import FORGE_FOLDER
 from forge.base.git import read_config
 from forge.base.paths import inside
-from forge.config.layout import FORGE_FOLDER
 from forge.sandbox.git.config_copy import ConfigChange, ConfigCopy, needing_approval
 from forge.sandbox.git.contents import Content, blob_ids, is_version
 from forge.sandbox.git.plumbing import GitError

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from forge.base.folder_names import FORGE_FOLDER
 from forge.base.git import Repository, repository_around
 from forge.base.paths import Target, inside
-from forge.config.layout import FORGE_FOLDER
 from forge.config.models import Rule
 from forge.policy.decision import Opening
 from forge.policy.file_access import FileAccess

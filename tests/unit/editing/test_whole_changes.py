@@ -1,6 +1,7 @@
 """Changes to several files happen whole or not at all, and a copy or a rename keeps what files mean."""
 
 import errno
+import json
 import os
 import signal
 import subprocess
@@ -148,6 +149,16 @@ def test_a_change_that_cannot_be_undone_stops_every_preset(work, record):
     work.write(work.home / ".pi/forge/unfinished-change", record)
     with pytest.raises(ConfigError, match="cut short, and cannot be undone"):
         recall(Library(find_layout())).policies()
+
+
+@pytest.mark.parametrize("path", ["{home}/.bashrc", "{home}/.pi/forge/../../.bashrc", "{home}/.pi/forge/out/.bashrc"])
+def test_a_journal_from_elsewhere_changes_nothing_outside_forges_folders(work, path):
+    step = {"path": path.format(home=work.home), "before": "planted", "after": None, "mode": None, "link": None}
+    link = step | {"path": f"{work.home}/.pi/forge/out", "link": str(work.home)}
+    work.write(work.home / ".pi/forge/unfinished-change", json.dumps({"version": 1, "steps": [step, link]}))
+    with pytest.raises(ConfigError, match="outside Forge's folders"):
+        recall(Library(find_layout())).policies()
+    assert not (work.home / ".bashrc").exists()
 
 
 def test_a_dependent_that_changed_since_the_review_stops_the_whole_rename(work):
