@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -22,7 +23,7 @@ from forge.policy.sandbox_status import SandboxStatus
 from forge.sandbox.advice import note_for_model
 from forge.sandbox.engines import select
 from forge.sandbox.engines.base import Job
-from forge.sandbox.net import proxy, servers, sock_diag
+from forge.sandbox.net import node_proxy, proxy, servers, sock_diag
 from forge.sandbox.runner import SandboxRunner
 
 # As Java does, this client knows the proxy's address and not the call's token.
@@ -106,6 +107,10 @@ def test_what_npm_starts_reaches_the_proxy_though_npm_itself_is_spared_nodes_cli
     output = sandbox.run("echo ${NODE_USE_ENV_PROXY:-spared}; npm run --silent get", starts_only_npm=True)
     assert output.split() == ["spared", "[]", "served", "served"]
     assert sandbox.run("node get.js") == "served\n"
+    for folder in ('a "b" é\\c', "a\tb"):
+        moved = sandbox.work.write(f"{folder}/preload.cjs", Path(node_proxy._PRELOAD).read_text())
+        with mock.patch.object(node_proxy, "_PRELOAD", str(moved.resolve())):
+            assert sandbox.run("npm run --silent get", starts_only_npm=True).split() == ["[]", "served", "served"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Hosts and ports. Each test runs itself again in a network of its own, where every host is a mock."""
 
 import functools
+import json
 import os
 import socket
 import subprocess
@@ -18,6 +19,7 @@ from sandboxed import python, unseen
 from support import ROOT, eventually, forge_in, notices
 
 from forge.engine.answers import NO, ONCE
+from forge.hosts.installer import find_node
 from forge.sandbox.net.relay import splice
 from forge.testing.reply import call
 
@@ -286,3 +288,16 @@ def test_a_published_port_and_the_persons_own_proxy(request, box):
         *_, shown = box.run(*serve, get("listed.test:8080/a", "--proxytunnel"), get("other.test:8080/b"), "env")
         assert (eventually(lambda: answers(3000)), answers(3001), "me:pw" in shown) == (True, ON_LANDLOCK, False)
     assert (upstream, web, answers(3000)) == (["listed.test:8080 Basic bWU6cHc="], ["listed.test/a"], False)
+
+
+@pytest.mark.slow
+@in_own_network
+def test_an_npm_script_reaches_the_proxy_though_npm_itself_is_spared_nodes_client(request, one_box):
+    box = one_box
+    # An older Node heeds no proxy at all.
+    box.env["PATH"] = f"{find_node().parent}:{box.env['PATH']}"
+    box.write("get.js", "fetch('http://listed.test:8080/a').then(reply => reply.text()).then(console.log)")
+    box.write("package.json", json.dumps({"scripts": {"test": "node get.js"}}))
+    with server(8080) as web, box.open(PRESET):
+        (told,) = box.run("npm test --silent --no-update-notifier; echo $NODE_OPTIONS")
+    assert (web, "served" in told, "npm_preload.cjs" in told) == (["listed.test/a"], True, True), told

@@ -26,7 +26,9 @@ def variables(env: Mapping[str, str], confinement: Confinement, *, starts_only_n
     """Return the variables to add to those of a confined call."""
     # Start-up code that sets NODE_OPTIONS would drop the script, and the person's options may load code that fetches.
     has_own_start = "NODE_OPTIONS" in env or "BASH_ENV" in env
-    if starts_only_npm and not has_own_start and _is_npm_itself(env):
+    # NODE_OPTIONS cannot spell every character, and npm would not start if an upgrade had taken the script away.
+    can_preload = _PRELOAD.isprintable() and os.path.isfile(_PRELOAD)
+    if starts_only_npm and can_preload and not has_own_start and _is_npm_itself(env):
         mount = confinement.mount_at(_PRELOAD)
         if mount.level is not Level.HIDDEN and mount.source == mount.path:
             return {"NODE_OPTIONS": f"--require {json.dumps(_PRELOAD, ensure_ascii=False)}"}
