@@ -52,7 +52,7 @@ class Limiter:
         self._caps_memory = cgroup.MEMORY in by_cgroup
 
     def statuses(self) -> list[LimitStatus]:
-        needed = "a user other than root on Linux 5.14, bubblewrap and nsenter on Linux 6.14, or a delegated cgroup v2"
+        needed = "a non-root user on Linux 5.14+, or bubblewrap and nsenter on Linux 6.14+, or a delegated cgroup v2"
         found = [LimitStatus("processes", str(self._processes), None if self._caps_processes else needed)]
         if self._memory:
             needed = "a delegated cgroup v2 with the memory controller"

@@ -136,7 +136,7 @@ def _limit(limit: LimitStatus) -> Finding:
         return "ok", f"The limit on {cap} is enforced."
     return "warning", (
         f"The limit on {cap} is not enforced here, so a runaway command could overload the machine. "
-        f"The rest of the sandbox is not affected. In Docker, give `docker run` {_DOCKER_FLAGS[limit.name]} instead. "
+        f"The rest of the sandbox is not affected. In Docker, use `docker run {_DOCKER_FLAGS[limit.name]}`. "
         f"Forge's own limit needs {limit.lacking}."
     )
 

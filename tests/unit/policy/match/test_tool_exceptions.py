@@ -55,7 +55,7 @@ def test_slips_are_reported(work):
     result = forge_cli("check")
     assert all(text in result.stdout + result.stderr for text in ("all of its tools", "Did you mean 'read'"))
     (renamed,) = renamed_tools(work.open(asking("mcp__my-db__run")).rulebook, ["mcp__my_db__run"])
-    assert "excepts nothing" in renamed.message
+    assert "The exception has no effect" in renamed.message
 
 
 @pytest.mark.parametrize(
