@@ -428,6 +428,7 @@ class SandboxRunner:
 
     def rest(self) -> list[PendingChange]:
         """A run has ended. If nothing confined still runs, take the placeholders away and return any last findings."""
+        self._session_folder.drop_unused_claims()
         if self._caches:
             self._caches.rest()
         if self.engine is None or not self._is_idle():
@@ -468,5 +469,6 @@ class SandboxRunner:
             return [*pulled, *self.guard.rest()]
         finally:
             self.guard.close()
+            self._session_folder.drop_unused_claims()
             self._session_folder.let_go()
             self._cleanup.finish()

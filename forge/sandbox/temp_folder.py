@@ -54,6 +54,7 @@ class SessionFolder:
         self.launch = os.path.join(self._path, LAUNCH_PREFIX + os.urandom(4).hex())
         self._lock: int | None = None
         self._short_tmp: str | None = None
+        self._claimed: list[str] = []
 
     @cached_property
     def made_names(self) -> "MadeNames":
@@ -124,6 +125,22 @@ class SessionFolder:
                 else:
                     os.mkdir(top)
                 self.made_names.add(os.fsencode(top))
+                # Any write changes this time, even that of an empty text.
+                os.utime(top, (0, 0), follow_symlinks=False)
+                self._claimed.append(top)
+
+    def drop_unused_claims(self) -> None:
+        """Remove what `claim` made for a write that never came, as when another extension blocked the call."""
+        while self._claimed:
+            top = self._claimed.pop()
+            with suppress(OSError):
+                status = os.lstat(top)
+                if status.st_mtime != 0 or not self.made_names.holds(os.fsencode(top)):
+                    continue
+                if stat.S_ISDIR(status.st_mode):
+                    os.rmdir(top)
+                elif status.st_size == 0:
+                    os.unlink(top)
 
     def is_intact(self) -> bool:
         """Whether the folders are still there. A person may clear the cache at any time."""

@@ -71,6 +71,23 @@ def test_a_name_is_the_sessions_only_while_it_is_the_file_that_the_session_made(
         assert (described["shared"], "/tmp" in described["writable"]) == (["/tmp"], False)
 
 
+def test_a_name_that_was_taken_for_a_write_is_given_back_if_the_write_never_comes(work, name_in_tmp):
+    file, folder, empty, filled, dated, replaced, last = (Path(name_in_tmp()) for _ in range(7))
+    with closing(Tried(work)) as tried:
+        for path in (file, folder / "a", empty, filled / "a", dated, replaced):
+            tried.sandbox.claim_in_tmp(str(path))
+        empty.write_text("")
+        (filled / "a").write_text("")
+        dated.write_text("An archive may date its files to 1970.")
+        os.rename(work.write(name_in_tmp(), ""), replaced)
+        for path in (filled, dated, replaced):
+            os.utime(path, (0, 0))
+        tried.sandbox.rest()
+        assert [path for path in (file, folder, empty, filled, dated, replaced) if not path.exists()] == [file, folder]
+        tried.sandbox.claim_in_tmp(str(last))
+    assert not last.exists()
+
+
 def test_a_record_of_a_later_version_leaves_the_name_to_the_person(tmp_path, monkeypatch):
     made, names = bytes(tmp_path / "a name"), made_names.MadeNames(bytes(tmp_path))
     os.mkdir(made)

@@ -114,8 +114,12 @@ def test_file_tools_make_new_names_in_a_shared_tmp_and_leave_the_persons_alone(
 ):
     box, new, theirs = Box(far_from_tmp, install_pi(version), model, "root"), name_in_tmp(), Path(name_in_tmp())
     theirs.write_text("theirs")
+    blocked, emptied = name_in_tmp(), name_in_tmp()
+    extension(box, 'export default (pi) => pi.on("tool_call", (e) => ({ block: e.input.content === "no" }));', "zz")
     with box.open() as client:
         *_, seen, written, edited, appended = box.run(
+            call("write", path=blocked, content="no"),
+            call("write", path=emptied, content=""),
             call("write", path=new, content="one"),
             call("edit", path=new, edits=[{"oldText": "one", "newText": "two"}]),
             f"echo + >> {new}; cat {new}; rm {new}",
@@ -126,6 +130,7 @@ def test_file_tools_make_new_names_in_a_shared_tmp_and_leave_the_persons_alone(
         assert "/tmp is shared" in command(box, client, "/forge status")
         assert box.run("echo $TMPDIR") == [json.loads(command(box, client, "/forge status --json"))["tmp"] + "\n"]
     assert (seen, os.path.exists(new), theirs.read_text(), box.questions) == ("two+\n", False, "theirs", [])
+    assert (os.path.exists(blocked), os.path.exists(emptied)) == (False, True)
     assert ["Use another name, or $TMPDIR" in each for each in (written, edited, appended)] == [True] * 3
 
 
