@@ -67,6 +67,7 @@ def test_a_refusal_under_a_built_in_preset_waits_for_a_choice_and_then_lists_the
     expect(page.locator(".item")).to_contain_text("make all")
     editor.press("Make a rule")
     editor.choose("In the preset", "project:p", editor.dialog)
+    expect(editor.dialog.get_by_role("group", name="Wider")).to_contain_text("sandbox.network gains a.test")
     editor.confirm("Add it")
     editor.save()
     assert "a.test" in path.read_text().partition("network")[2]

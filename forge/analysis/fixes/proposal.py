@@ -66,9 +66,10 @@ def propose_rule(layout: Layout, source: Source, record: Record, inventory: Inve
         # A request is always asked about. With its needs met, the model has no reason to make one.
         data = case_for("bash", input_in(record), inventory)
     if not amendment.settle(read_case(data, "the call", 1)):
-        origin = trial(files.workspace, selector, data).whole.origin
+        left = trial(files.workspace, selector, data).whole
+        origin, why = left.origin, f" What still holds: {left.reason.rstrip('.')}."
         where = f" See {os.path.basename(origin.path)}:{origin.line}." if origin and origin.path != selector else ""
-        return refusing(f"No rule that Forge can add to this preset makes it {wanted}.{where}")
+        return refusing(f"No rule that Forge can add to this preset makes it {wanted}.{why}{where}")
     tried = trial(files.workspace, selector, data)
     reach = tuple(dict.fromkeys(each for edit in files.edits for each in edit.reach))
     return ProposedEdit(files.source(selector), tried.whole, (*notes, *tried.notes), reach=reach)

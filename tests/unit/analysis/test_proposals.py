@@ -109,6 +109,7 @@ def test_nothing_is_added_if_a_policy_would_still_stand_in_the_way(work):
     work.write(".pi/forge/policy.yaml", "rules: [{verdict: deny, paths: [a]}]\n")
     proposal = proposed(work, READERS, record_of("write a"))
     assert (proposal.source.text, proposal.obstacle[-18:]) == (READERS + "\n", "See policy.yaml:1.")
+    assert "What still holds: a rule denies writing a." in proposal.obstacle
 
 
 @pytest.mark.slow
