@@ -5,8 +5,8 @@ It must never rule out a file that a rule selects. `PathCheck.selects` decides o
 
 import re
 import sys
-from collections.abc import Collection, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, lru_cache
 
 from forge.base.globs import alternatives, required_text, segments
 from forge.base.paths import Target, inside
@@ -28,8 +28,15 @@ def _any_of(texts: Collection[str]) -> re.Pattern[str]:
 
 class _Clues:
     def __init__(self, clues: Collection[tuple[str, bool]]) -> None:
-        self.in_name = _any_of([text for text, _ in clues]).search
-        self.in_folder = _any_of([text for text, is_last in clues if not is_last]).search
+        self._clues = clues
+
+    @cached_property
+    def in_name(self) -> Callable[[str], object]:
+        return _any_of([text for text, _ in self._clues]).search
+
+    @cached_property
+    def in_folder(self) -> Callable[[str], object]:
+        return _any_of([text for text, is_last in self._clues if not is_last]).search
 
 
 class Prefilter:

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from forge.base.macos import folded
 from forge.base.tool_names import matches
@@ -78,8 +78,10 @@ def _starts_with(words: Sequence[Word], wanted: Sequence[str], exact: bool) -> b
     # These are the numbers of words that the patterns so far can have consumed.
     reached = {0}
     for pattern in wanted:
+        if not reached:
+            return False
         if pattern == _ANY_WORDS:
-            reached = set(range(min(reached, default=len(words) + 1), len(words) + 1))
+            reached = set(range(min(reached), len(words) + 1))
         else:
             reached = {i + 1 for i in reached if i < len(words) and words[i].exact and _fits(pattern, words[i].text)}
     return len(words) in reached if exact else bool(reached)
@@ -87,6 +89,8 @@ def _starts_with(words: Sequence[Word], wanted: Sequence[str], exact: bool) -> b
 
 def _is(pattern: str, word: Word) -> Certainty:
     """Whether a command's word is the one that a pattern describes. A path matches in its normalised form too."""
+    if word.exact and "/" not in word.text and "/" not in pattern and pattern:
+        return _fits(pattern, word.text)
     spellings = {word.text, os.path.normpath(word.text)} if "/" in word.text else {word.text}
     if any(_fits(each, text) for text in spellings for each in (pattern, pattern.rstrip("/") or "/")):
         return True
@@ -102,8 +106,14 @@ def _is(pattern: str, word: Word) -> Certainty:
 def _follows(wanted: Sequence[str], words: Sequence[Word], exact: bool) -> Certainty:
     """Whether `words` begin with `wanted`, ignoring any options that stand between them."""
 
-    @cache
+    known: dict[tuple[int, int], Certainty] = {}
+
     def from_(place: int, start: int) -> Certainty:
+        if (place, start) not in known:
+            known[place, start] = work_out(place, start)
+        return known[place, start]
+
+    def work_out(place: int, start: int) -> Certainty:
         if place == len(wanted):
             rest = [word for word in words[start:] if not word.text.startswith("-")] if exact else []
             return not rest or (None if all(word.splits for word in rest) else False)
@@ -182,9 +192,9 @@ class CommandEntry:
 
     def restricts(self, step: Step, line: Sequence[Step] = ()) -> Certainty:
         """Whether the command is this entry in any spelling. `line` holds the steps in which to look for `piped`."""
-        shown = re.sub(r"[\s'\"]", "", step.shown)
         if not (step.written and matches(folded(self.program), folded(os.path.basename(step.written[0].text)))):
             return False
+        shown = re.sub(r"[\s'\"]", "", step.shown) if self.marks else ""
         if not all(matches(f"*{mark}*", shown) for mark in self.marks):
             return False
         wanted = self.words if self.words[0] == _ANY_WORDS else self.words[1:]
@@ -216,6 +226,8 @@ class CommandEntry:
             if known_values or guesses:
                 lists.append([word for word in without if not word.text.startswith("-")])
             operands = best(_follows(plain, words, self.exact) for words in lists)
+        if operands is False:
+            return False
         present = [_has_flag(each, reading) for each in wanted]
         surplus = self.exact and any(
             not any(_gives(o, each, reading) is not False for each in wanted) for o in _own_options(step, reading)
