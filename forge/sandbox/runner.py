@@ -182,6 +182,10 @@ class SandboxRunner:
         self.limiter = Limiter(self.rulebook.sandbox_settings, self.engine)
         if view := self._file_access.view:
             self._cleanup.set("mount_points", [view.folder + path.removeprefix(TMP) for path in view.carried])
+            # Without these, the search for secrets before a first `read` would not reach a project in /tmp.
+            # If a link is in the way, the first command is refused for it.
+            with suppress(SandboxError):
+                placeholders.make_mount_points(self._file_access)
         self.warnings += self.network.start(self.engine, {signing.PORT: self._signing.serve})
         if self.engine.caveat:
             self.warnings.append(self.engine.caveat)
