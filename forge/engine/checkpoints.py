@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -82,6 +83,12 @@ class SessionCheckpoints:
 
     def covers(self, call: str) -> bool:
         return call in self._begun
+
+    def get_ready(self, session: Session, call: ToolCall | None = None) -> None:
+        """Start the first recorder, unless the call only reads. The call that needs it reports any failure."""
+        if self._client is None and self.is_on(session) and not (call and call.tool in _ONLY_READ):
+            with suppress(OSError):
+                self.start(session)
 
     def start(self, session: Session) -> "RecorderClient":
         """Raises `OSError` if the recorder cannot be started."""

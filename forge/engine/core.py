@@ -13,7 +13,7 @@ from forge.config.layout import Layout, find_layout
 from forge.config.library import Library
 from forge.config.models import ToolChanges
 from forge.config.presets import LoadedPreset
-from forge.engine import commands, publish
+from forge.engine import commands, publish, readiness
 from forge.engine.checkpoints import SessionCheckpoints
 from forge.engine.gate import deny_on_failure, describe, is_built_in, plugin_answers
 from forge.engine.plugins import load_plugins
@@ -40,6 +40,10 @@ from forge.session.state import Process, Session
 if TYPE_CHECKING:
     from forge.sandbox.engines.base import CommandLine, Job
     from forge.sandbox.workspace.forge_files import Compare
+
+
+class _Awaited(BaseException):
+    """Ends work that nobody has asked for yet. It is no failure, so no handler of failures may catch it."""
 
 
 class Forge:
@@ -69,6 +73,7 @@ class Forge:
         self._secrets = SessionSecrets()
         self._status = StatusPlugin()
         self._checkpoints = SessionCheckpoints()
+        self._ready_for: Rulebook | None = None
         self._undo = UndoPlugin(self._sandbox.may_have_processes, lambda: self._sandbox.close(self.session))
         host = host or Host()
         manager, failure, packages = load_plugins(plugins)
@@ -210,9 +215,6 @@ class Forge:
         replacement: str | None = self.session.hooks.tool_result(session=self.session, call=call, text=text)
         shown: str = self.without_secrets(text if replacement is None else replacement)
         return shown
-
-    def prepare_secrets(self) -> None:
-        self._secrets.prepare(self.session)
 
     def learn_secrets(self, env: Mapping[str, str] | None = None) -> None:
         """Take in the real values that are new. A host that filters results itself gets a `hide_secrets` effect."""
@@ -405,9 +407,27 @@ class Forge:
         """Note that the host will call `end_call` for each call that `has_checkpoint`, and `finish_run`."""
         self._checkpoints.attach(inherited_run)
 
-    def prepare_checkpoints(self) -> None:
-        if self._checkpoints.is_on(self.session) and not self.problem:
-            self._checkpoints.start(self.session)
+    def get_ready(self, is_awaited: Callable[[], bool]) -> None:
+        """Do some of the first call's work ahead of it. This returns soon after `is_awaited` says True."""
+        session = self.session
+        if session.problem or not session.restricted or self._ready_for is session.rulebook:
+            return
+
+        def give_way() -> None:
+            if is_awaited():
+                raise _Awaited
+
+        with suppress(_Awaited):
+            for step in readiness.steps(session, self._sandbox, self._secrets, self._checkpoints, give_way):
+                give_way()
+                with suppress(Exception):
+                    step()
+            self._ready_for = session.rulebook
+
+    def expect(self, call: ToolCall) -> None:
+        """Let the recorder load in its own process while this one judges a call that may need it."""
+        if not self.problem:
+            self._checkpoints.get_ready(self.session, call)
 
     def note_prompt(self, prompt: str | None) -> str | None:
         """Name the run that has just begun. Returns what the model must be told of undos since its last one."""

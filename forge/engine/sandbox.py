@@ -105,13 +105,25 @@ class SessionSandbox:
         self._was_live = memory.get(_LIVE_IN) == session.host.session_id
         repair_leftovers(session.layout)
 
+    def _is_wanted(self, session: Session) -> bool:
+        return bool(self._compare) and session.rulebook.sandbox_settings.mode != "off" and "bash" in session.host.tools
+
+    def start_quietly(self, session: Session) -> None:
+        """Start it ahead of the first call. The warnings wait for `prepare`, since no call may ever come."""
+        if self._is_wanted(session) and session.host.confines_shell:
+            lifecycle.note_sandbox(session, self._started(session, retry=False).status)
+
+    def look_ahead(self, give_way: Callable[[], None]) -> None:
+        if self._sandbox and self._sandbox.engine:
+            self._sandbox.guard.look_ahead(give_way)
+
     def prepare(self, session: Session, *, retry: bool = False) -> None:
         """Start the sandbox and run its self-test, if the rules want one and that has not been done.
 
         With `retry`, a start that failed for a passing fault is tried again.
         """
         rulebook = session.rulebook
-        if self._compare is None or rulebook.sandbox_settings.mode == "off" or "bash" not in session.host.tools:
+        if not self._is_wanted(session):
             return
         status = self._started(session, retry=retry).status if session.host.confines_shell else _FOREIGN_SHELL
         lifecycle.note_sandbox(session, status)

@@ -7,16 +7,12 @@ import itertools
 import json
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from forge.base.bundled import EXTENSION, MATRIX
 from forge.base.errors import ForgeError, printable
-from forge.base.secrets import redact
 from forge.config.cache import cached
 from forge.config.layout import Layout, user_folder
 from forge.config.library import Library
@@ -50,14 +46,6 @@ _STEP_EVENTS = (
 )
 # Before any of these is answered, a newer Pi must have been certified.
 _RELY_ON_THE_HOST = ("prepare", "input", "ready", "context", "tool_call", "proxied_call")
-_MODULES_FOR_JUDGING = (
-    "forge.policy.judge.rules",
-    "tree_sitter",
-    "tree_sitter_bash",
-    "forge.shell.syntax",
-    "forge.policy.judge.shell",
-    "wcmatch.glob",
-)
 
 
 class _Resumption(NamedTuple):
@@ -107,13 +95,6 @@ class Bridge:
         self._let_through: deque[tuple[list[ToolCall], Decision]] = deque(maxlen=256)
         self._is_steady = False
         self._certification: Certification | None = None
-        self._unloaded: list[Callable[[], object]] = [
-            *(partial(import_module, name) for name in _MODULES_FOR_JUDGING),
-            partial(redact, "a: text"),
-            lambda: self.forge.prepare_secrets(),
-            # This comes last, so that the first checkpoint does not compete with Pi's first request for a processor.
-            lambda: self.forge.prepare_checkpoints(),
-        ]
         self._flow_ids = itertools.count()
         self._handlers: dict[str, Callable[[Any], object]] = {
             "start": self._start,
@@ -177,14 +158,10 @@ class Bridge:
                 reply["steady"] = True
         return reply
 
-    def get_ready(self) -> bool:
-        """Preload one more thing that the first tool call would need. Returns False if nothing is left to load."""
-        if not (self._unloaded and hasattr(self, "forge") and self.forge.is_restricted):
-            return False
-        # If it cannot be loaded, the call that needs it is blocked and says why.
-        with suppress(Exception):
-            self._unloaded.pop(0)()
-        return True
+    def get_ready(self, is_awaited: Callable[[], bool]) -> None:
+        """Use the time in which the model writes. `is_awaited` says whether the next frame has come."""
+        if self.is_live and hasattr(self, "forge"):
+            self.forge.get_ready(is_awaited)
 
     def _after_certifying(self, certification: Certification, frame: frames.Frame) -> Flow[object]:
         yield from certification.run()
@@ -308,6 +285,7 @@ class Bridge:
         }
 
     def _tool_call(self, frame: frames.CallFrame) -> Flow[frames.Verdict]:
+        self.forge.expect(wire.read_call(frame))
         call, judged = self._judge(frame)
         decision = yield from self.forge.resolve(call, judged or UNOPPOSED, frame.get("anchor", ""))
         verdict = self._verdict(call, decision, freeze=judged is not None)

@@ -9,8 +9,8 @@ import os
 import signal
 import sys
 
-# The process ends if one frame takes this long. The extension's own deadlines are shorter, so this matters only when Pi
-# is no longer there to enforce them.
+# The process ends if one frame or step takes this long. The extension's own deadlines are shorter, so this matters only
+# when Pi is no longer there to enforce them.
 _LIFELINE_SECONDS = 30
 _PR_SET_PDEATHSIG = 1
 
@@ -51,6 +51,10 @@ def main() -> None:
     def wake() -> None:
         send({"wake": True})
 
+    def is_awaited() -> bool:
+        signal.alarm(_LIFELINE_SECONDS)
+        return bool(select.select([requests], [], [], 0)[0])
+
     bridge = None
     for line in requests:
         signal.alarm(_LIFELINE_SECONDS)
@@ -60,9 +64,8 @@ def main() -> None:
         if not gc.isenabled():
             gc.freeze()
             gc.enable()
-        # The judge is preloaded while the model thinks, but only until Pi sends the next frame.
-        while frame["type"] == "context" and not select.select([requests], [], [], 0)[0] and bridge.get_ready():
-            pass
+        if frame["type"] == "context":
+            bridge.get_ready(is_awaited)
         signal.alarm(0)
     # A plugin's thread must not keep the process alive.
     os._exit(0)

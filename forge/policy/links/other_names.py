@@ -10,11 +10,11 @@ import re
 import stat
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from forge.base.fs import Disk
-from forge.base.globs import alternatives, only_match, segments
+from forge.base.globs import alternatives, name_regex, only_match, segments
 from forge.base.paths import Target, inside
 from forge.policy.links.project_listing import is_installed, listing_of
 from forge.policy.rulebook import Rulebook
@@ -69,15 +69,12 @@ class HiddenFiles:
     @cached_property
     def _names(self) -> re.Pattern[str]:
         """Matches each name that a pattern spells out for a file or for a folder above it."""
-        from wcmatch import fnmatch
-
         names = sorted({name for each in self._globs for name in each if name.strip("*")})
-        flags = fnmatch.DOTMATCH | (fnmatch.IGNORECASE if sys.platform == "darwin" else 0)
-        return re.compile("|".join(fnmatch.translate(names, flags=flags, limit=0)[0]) or "(?!)")
+        return re.compile("|".join(map(name_regex, names)) or "(?!)", re.IGNORECASE if sys.platform == "darwin" else 0)
 
-    def in_project(self) -> list[tuple[str, str]]:
+    def in_project(self, give_way: Callable[[], None] = lambda: None) -> list[tuple[str, str]]:
         """The project's entries that a rule may select, each with `link`, `folder` or `file`."""
-        return listing_of(self._top, self._names).entries() if self._matchers else []
+        return listing_of(self._top, self._names).entries(give_way) if self._matchers else []
 
     @cached_property
     def _elsewhere(self) -> list[str]:

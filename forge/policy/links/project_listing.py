@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -52,7 +53,7 @@ class ProjectListing:
         self._folders: dict[str, _Listed] = {}
         self._polled: dict[str, tuple[int, int] | None] = {}
         self._pending = deque([self._top])
-        self._entries: list[tuple[str, str]] = []
+        self._entries: list[tuple[str, str]] | None = None
         if self._changes:
             self._changes.close()
         self._changes = None
@@ -62,14 +63,19 @@ class ProjectListing:
             with suppress(OSError):
                 self._changes = FolderWatcher()
 
-    def entries(self) -> list[tuple[str, str]]:
-        """Return each path with `link`, `folder` or `file`. It is the same list until something changes."""
+    def entries(self, give_way: Callable[[], None] = lambda: None) -> list[tuple[str, str]]:
+        """Return each path with `link`, `folder` or `file`. It is the same list until something changes.
+
+        `give_way` is called before each folder is listed. If it raises, the next call goes on from there.
+        """
         with self._lock:
             self._note_changes()
-            deadline, has_changed = time.monotonic() + _SECONDS_A_CALL, False
+            deadline = time.monotonic() + _SECONDS_A_CALL
             while self._pending and time.monotonic() < deadline:
-                has_changed |= self._list(self._pending.popleft())
-            if has_changed:
+                give_way()
+                if self._list(self._pending.popleft()):
+                    self._entries = None
+            if self._entries is None:
                 self._entries = [entry for listed in self._folders.values() for entry in listed.entries]
             return self._entries
 

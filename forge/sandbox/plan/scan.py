@@ -9,7 +9,7 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -221,9 +221,9 @@ class Scanner:
             pending_globs = pending_globs.below(name)
         return pending_globs
 
-    def _add_tool_folders(self) -> None:
+    def _add_tool_folders(self, give_way: Callable[[], None]) -> None:
         """Their search waits for the first scan, so that it does not slow the start."""
-        if paths := ToolFolders.of(self._file_access).found:
+        if paths := ToolFolders.of(self._file_access, give_way).found:
             self._root_globs = self._at_top([*self._patterns, *map(escape, paths)])
             self._root.pending_globs = self._root_globs
         self._lacks_tool_folders = False
@@ -251,16 +251,19 @@ class Scanner:
         with self._one_thread:
             return self._changes.fileno() if self._changes else None
 
-    def run(self) -> list[Found]:
-        """Return the paths that may need a mount, each folder before its contents."""
+    def run(self, give_way: Callable[[], None] = lambda: None) -> list[Found]:
+        """Return the paths that may need a mount, each folder before its contents.
+
+        `give_way` is called before each folder is listed. If it raises, the next scan goes on from there.
+        """
         with self._one_thread:
             if self._lacks_tool_folders:
-                self._add_tool_folders()
+                self._add_tool_folders(give_way)
             self._apply_changes()
             self._follow_made_names()
             if self._found is None or any(_stamp_of(folder) != folder.stamp for folder in self._polled):
                 self._found = None
-                self._found = self._walk()
+                self._found = self._walk(give_way)
             return self._found
 
     def _follow_made_names(self) -> None:
@@ -286,12 +289,13 @@ class Scanner:
         except Overflow:
             self._start()
 
-    def _walk(self) -> list[Found]:
+    def _walk(self, give_way: Callable[[], None]) -> list[Found]:
         deadline, found, pending = time.monotonic() + MAX_SECONDS, [], [self._root]
         self._polled = []
         while pending:
             folder = pending.pop()
             if folder.stamp is None or not folder.watched:
+                give_way()
                 self._refresh(folder, deadline)
                 if not folder.watched:
                     self._polled.append(folder)

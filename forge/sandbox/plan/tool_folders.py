@@ -9,12 +9,10 @@ import re
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
-
-from wcmatch import fnmatch
+from collections.abc import Callable, Iterator
 
 from forge.base.errors import one_line
-from forge.base.globs import alternatives, segments
+from forge.base.globs import alternatives, name_regex, segments
 from forge.base.paths import Target
 from forge.policy.file_access import FileAccess, any_file_in
 
@@ -25,7 +23,7 @@ MAX_FOUND = 200
 
 
 class ToolFolders:
-    def __init__(self, file_access: FileAccess) -> None:
+    def __init__(self, file_access: FileAccess, give_way: Callable[[], None]) -> None:
         self._file_access = file_access
         matchers = file_access.rulebook.for_tool("bash").on_paths
         self._hiding = [each for each in matchers if each.floats and each.rule.access != "write"]
@@ -34,11 +32,12 @@ class ToolFolders:
         self.found: list[str] = []
         self._unfinished: str | None = None
         if self._hiding and file_access.private_folders:
-            self._search()
+            self._search(give_way)
 
     @classmethod
-    def of(cls, file_access: FileAccess) -> "ToolFolders":
-        return file_access.rulebook.derive(("tool folders", file_access), lambda: cls(file_access))
+    def of(cls, file_access: FileAccess, give_way: Callable[[], None] = lambda: None) -> "ToolFolders":
+        """If `give_way` raises, nothing of the search is kept."""
+        return file_access.rulebook.derive(("tool folders", file_access), lambda: cls(file_access, give_way))
 
     def take_notices(self) -> list[str]:
         """Tell the person, once, if the search had to stop early."""
@@ -54,9 +53,8 @@ class ToolFolders:
         """Matches the last name of each pattern, which spares nearly every file a look at the rules."""
         globs = {each for matcher in self._hiding for each in matcher.paths.selecting_globs}
         named = ([name for name in segments(each) if name != "**"] for whole in globs for each in alternatives(whole))
-        flags = fnmatch.DOTMATCH | (fnmatch.IGNORECASE if sys.platform == "darwin" else 0)
         last_names = sorted({names[-1] if names else "*" for names in named})
-        return re.compile("|".join(fnmatch.translate(last_names, flags=flags, limit=0)[0]))
+        return re.compile("|".join(map(name_regex, last_names)), re.IGNORECASE if sys.platform == "darwin" else 0)
 
     def _is_hidden(self, path: str) -> bool:
         return any(self._file_access.covers(each, Target(path, path)) for each in self._hiding)
@@ -71,13 +69,14 @@ class ToolFolders:
         always = (each for each in rules if not (each.rule.when or each.rule.unless or each.rule.except_))
         return any(each.fixed_paths.selects(Target(f"{inner}/.env", f"{inner}/.env")) for each in always)
 
-    def _search(self) -> None:
+    def _search(self, give_way: Callable[[], None]) -> None:
         """Go level by level, so that a search that must stop has seen what lies nearest the top of every folder."""
         tops = [folder for each in self._file_access.private_folders for folder in each.tool_folders]
         pending = deque(folder for folder in tops if not self._is_left_out(folder))
         self._left_out.update(tops)
         notable, deadline, names = self._notable(), time.monotonic() + MAX_SECONDS, 0
         while pending:
+            give_way()
             folder = pending.popleft()
             for entry in () if self._is_closed_by_name(folder) else _entries(folder):
                 names += 1

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -86,6 +86,13 @@ class WorkspaceGuard:
 
     def scan(self) -> list[Found]:
         return self._open_folders.added_to(self._scanner.run())
+
+    def look_ahead(self, give_way: Callable[[], None]) -> None:
+        """Make the first scan and compile the patterns that it calls for. `give_way` raises to end this early."""
+        for path, kind in self._scanner.run(give_way):
+            give_way()
+            if kind in ("file", "folder"):
+                self._planner.level(path, kind)
 
     def scanners(self) -> list[Scanner]:
         """Those of the project and of the open folders. Any thread may call this."""
