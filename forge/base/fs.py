@@ -1,6 +1,7 @@
 """The read-only view through which policy sees the file system."""
 
 import os
+import time
 
 from forge.base.macos import real_path
 
@@ -13,6 +14,18 @@ COARSE_TICK_NS = 2_000_000_000
 def tick_of(time_ns: int) -> int:
     """The tick of the file system that gave a file this time. A whole second is taken for the sign of a coarse one."""
     return TICK_NS if time_ns % 10**9 else COARSE_TICK_NS
+
+
+def stamp_of(path: str) -> object:
+    """A value that changes whenever a file does, or a folder's names do. It is None for a path that leads nowhere."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    changed_at = status.st_ctime_ns
+    # A second change within one tick of the file system's clock would not alter the ctime.
+    is_settled = abs(time.time_ns() - changed_at) > tick_of(changed_at)
+    return (status.st_dev, status.st_ino, status.st_size, changed_at) if is_settled else object()
 
 
 def _kind_of(entry: os.DirEntry[str]) -> str:
@@ -53,8 +66,10 @@ class Disk:
 
     def content(self, path: str) -> bytes:
         """A regular file's bytes; empty for anything else."""
+        if not os.path.isfile(path):
+            return b""
         try:
-            with open(path if os.path.isfile(path) else os.devnull, "rb") as file:
+            with open(path, "rb") as file:
                 return file.read(2**26)
         except OSError:
             return b""

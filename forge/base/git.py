@@ -119,15 +119,18 @@ def _upward(path: str) -> Iterator[str]:
         yield path
 
 
+def _is_tree(folder: str, disk: Disk) -> bool:
+    """Like git, it passes over a link that leads nowhere."""
+    marker = f"{folder.rstrip('/')}/.git" if folder else ".git"
+    if not disk.exists(marker):
+        return False
+    real = disk.resolve(marker)
+    return disk.exists(real) and disk.link(real) is None
+
+
 def tree_around(path: str, disk: Disk = _DISK) -> str | None:
-    """The nearest folder with a `.git`, from `path` upward. Like git, it passes over a link that leads nowhere."""
-    for folder in _upward(path):
-        marker = os.path.join(folder, ".git")
-        if disk.exists(marker):
-            real = disk.resolve(marker)
-            if disk.exists(real) and disk.link(real) is None:
-                return folder
-    return None
+    """The nearest folder with a `.git`, from `path` upward."""
+    return next((folder for folder in _upward(path) if _is_tree(folder, disk)), None)
 
 
 def repository_at(tree: str, disk: Disk) -> Repository | None:
@@ -149,6 +152,29 @@ def repository_at(tree: str, disk: Disk) -> Repository | None:
 def repository_around(path: str, disk: Disk) -> Repository | None:
     tree = tree_around(path, disk)
     return repository_at(tree, disk) if tree else None
+
+
+class RepositoryFinder:
+    """As `repository_around`, for many files at one moment. It looks at each folder once, so it must not be kept."""
+
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+        self._known: dict[str, Repository | None] = {}
+
+    def holding(self, path: str) -> Repository | None:
+        """The repository around the folder in which an absolute path lies."""
+        passed, folder = [], path.rpartition("/")[0] or "/"
+        while folder not in self._known:
+            if _is_tree(folder, self._disk):
+                self._known[folder] = repository_at(folder, self._disk)
+            elif folder == "/":
+                self._known[folder] = None
+            else:
+                passed.append(folder)
+                folder = folder.rpartition("/")[0] or "/"
+        for each in passed:
+            self._known[each] = self._known[folder]
+        return self._known[folder]
 
 
 def worktree_marker(folder: str, disk: Disk) -> str | None:

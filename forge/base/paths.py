@@ -30,10 +30,9 @@ def inside(path: str, folder: str) -> bool:
 
 def lineage(path: str) -> Iterator[str]:
     """An absolute path, then each folder above it."""
-    # A path may start with two slashes, which `dirname` never takes away.
     while path.strip("/"):
         yield path
-        path = os.path.dirname(path)
+        path = path.rpartition("/")[0].rstrip("/")
     yield "/"
 
 

@@ -38,10 +38,11 @@ class PrivateTmp(Disk):
         return inside(path, TMP) and not f"{path}/".startswith(self._kept)
 
     def on_disk(self, path: str) -> str:
-        return self.folder + path.removeprefix(TMP) if self.is_private(path) else path
+        return self.folder + path.removeprefix(TMP) if path.startswith(TMP) and self.is_private(path) else path
 
     def as_seen(self, path: str) -> str:
-        return TMP + path.removeprefix(self.folder) if inside(path, self.folder) else path
+        is_inside = path.startswith(self.folder) and inside(path, self.folder)
+        return TMP + path.removeprefix(self.folder) if is_inside else path
 
     def resolve(self, path: str) -> str:
         reached, pending, links = "/", self.as_seen(path).split("/")[::-1], 0

@@ -8,6 +8,7 @@ from forge.policy.file_access import FileAccess
 from forge.policy.match.rule import Matcher
 from forge.policy.protected.other_folders import with_folders_around
 from forge.sandbox.network import Network
+from forge.sandbox.plan.hard_links import HardLink
 from forge.sandbox.plan.mounts import Confinement, MountPlanner
 from forge.sandbox.plan.scan import Found
 from forge.sandbox.workspace.guard import protections_of
@@ -23,14 +24,20 @@ class CallPlans:
         self.usual_protections = protections_of(self._rulebook, file_access)
 
     def confinement(
-        self, call: ToolCall, placement: Placement, found: Sequence[Found], lifted: Sequence[str] = ()
+        self,
+        call: ToolCall,
+        placement: Placement,
+        found: Sequence[Found],
+        lifted: Sequence[str] = (),
+        hard_links: Sequence[HardLink] | None = None,
     ) -> Confinement:
         """Nothing is mounted in the `lifted` folders, so that git can delete them."""
         if lifted:
             found = [each for each in found if not any(inside(each.path, folder) for folder in lifted)]
+            hard_links = None
         sockets = {path for path in self._network.others_unix_sockets() if self._file_access.on_disk(path) == path}
         return Confinement(
-            mounts=self.planner_for(call, placement).mounts(found, sockets),
+            mounts=self.planner_for(call, placement).mounts(found, sockets, hard_links),
             hosts=self._network.reachable(placement.hosts),
             local_ports=self._network.reachable_ports(placement.ports),
             has_own_ports=bool(placement.ports),

@@ -186,9 +186,10 @@ class IndexCare:
 
     def _differences(self, git: Git, before: IndexLook) -> Iterator[tuple[str, str]]:
         """A commit leaves the person's edit out, and a checkout may leave the old file. Git says neither."""
+        if not before.staged:
+            return
         commits = any(words[:1] == ("commit",) for _, words in self._call.placement.git_commands)
-        sources = self._sources(self._call.masked_by_tree[git])
-        if not before.staged or (before.stamp == _stamp(git, sources) and not commits):
+        if before.stamp == _stamp(git, self._sources(self._call.masked_by_tree[git])) and not commits:
             return
         for path, entry in _staged(git, before.staged).items():
             blob = entry.blob

@@ -33,6 +33,7 @@ from forge.sandbox.net import node_proxy, proxy
 from forge.sandbox.net.permits import Permit
 from forge.sandbox.network import CALL_VARIABLE, Network
 from forge.sandbox.outside_checkouts import OutsideCheckouts
+from forge.sandbox.plan.hard_links import HardLinks
 from forge.sandbox.plan.mounts import Confinement, SandboxError
 from forge.sandbox.plan.tool_folders import ToolFolders
 from forge.sandbox.refusals import Refusal
@@ -316,9 +317,10 @@ class SandboxRunner:
         file = os.path.join(self.folder, f"call-{next(self._numbers)}")
         env = environment.confined_environment(job.env, self.rulebook, self._file_access)
         uncovered = UncoveredFiles(placement, protections, self.guard.history)
-        planned = uncovered.left_open_in(self._plans.confinement(call, placement, found, lifted))
+        links, shows_fakes = HardLinks.of(self._file_access).to(found), self.engine.enforces.stand_ins
+        planned = uncovered.left_open_in(self._plans.confinement(call, placement, found, lifted, links))
         opened, matchers = self._plans.opened_for(placement), self._plans.matchers_for(call)
-        stand_ins = self._stand_ins.wanted(planned, found, matchers, opened) if self.engine.enforces.stand_ins else {}
+        stand_ins = self._stand_ins.wanted(planned, found, matchers, opened, links) if shows_fakes else {}
         with_caches = self._caches.provide(planned, found, matchers, env, stand_ins)
         substitutes = Substitutes(
             protections,

@@ -91,22 +91,35 @@ class HiddenFiles:
             self._selected[target] = any(matcher.paths.selects(target) for matcher in self._matchers)
         return self._selected[target]
 
-    def with_hard_links(self, in_project: Iterable[tuple[str, str]], disk: Disk) -> dict[Inode, list[Target]]:
-        """Return the selected files that have several hard links, among these entries and outside the project.
+    def selected_among(self, in_project: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+        """Return the entries for `with_hard_links`: those that a rule may select, and the places outside the project.
 
-        Installed packages are passed over. pnpm links all files of equal content to one, so a package's empty `.env`
-        would hide every empty file.
+        This goes by names alone. Installed packages are passed over. pnpm links all files of equal content to one, so
+        a package's empty `.env` would hide every empty file.
         """
-        targets = [Target(path, path) for path in self._elsewhere]
-        for path, kind in in_project:
-            target = Target(path, disk.resolve(path) if kind == "link" else path)
-            if self._is_selected(target) or (kind != "file" and self._is_selected(Target(f"{path}/*", f"{path}/*"))):
-                targets.append(target)
+        selected = [(path, "file") for path in self._elsewhere]
+        selected += [(path, kind) for path, kind in in_project if kind == "link" or self._selects(path, path, kind)]
+        return [each for each in selected if not is_installed(each[0], self._top)]
+
+    def _selects(self, path: str, real: str, kind: str) -> bool:
+        inner = f"{path}/*"
+        return self._is_selected(Target(path, real)) or (kind != "file" and self._is_selected(Target(inner, inner)))
+
+    def with_hard_links(self, selected: Iterable[tuple[str, str]], disk: Disk) -> dict[Inode, list[Target]]:
+        """Return the files that have several hard links, at or below what `selected_among` gave."""
         found: dict[Inode, list[Target]] = {}
-        for target in targets:
-            if is_installed(target.name, self._top):
+        for path, kind in selected:
+            real = disk.resolve(path) if kind == "link" else path
+            if kind == "link" and not self._selects(path, real, kind):
                 continue
-            for file in _files_in(target, disk) if os.path.isdir(target.real) else [target]:
+            try:
+                status = os.stat(real)
+            except (OSError, ValueError):
+                continue
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if not is_folder and status.st_nlink == 1:
+                continue
+            for file in _files_in(Target(path, real), disk) if is_folder else [Target(path, real)]:
                 inode = shared_inode(file.real)
                 if inode and not is_installed(file.real, self._top) and self._is_selected(file):
                     found.setdefault(inode, []).append(file)
@@ -138,7 +151,7 @@ class OtherNames:
 
     @cached_property
     def _hard_linked(self) -> dict[Inode, list[Target]]:
-        return self._hidden.with_hard_links(self._entries, self._disk)
+        return self._hidden.with_hard_links(self._hidden.selected_among(self._entries), self._disk)
 
     def exist(self) -> bool:
         """Whether any file may have another name. A search asks this first, so as not to look at each file."""

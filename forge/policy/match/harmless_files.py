@@ -7,11 +7,10 @@ is narrowed in this way.
 import hashlib
 import os
 import re
-import time
 from collections.abc import Callable
 from functools import lru_cache
 
-from forge.base.fs import Disk, tick_of
+from forge.base.fs import Disk, stamp_of
 from forge.base.git import AS_SETTINGS, repository_around
 from forge.base.paths import Target
 from forge.config.models import Rule
@@ -29,18 +28,6 @@ _TEST_FOLDER = re.compile(r"(?:^|[/_.-])(?:tests?|testing|testdata|specs?|fixtur
 _COMMENT = re.compile(r"(?:^|\s)(?:[#;]|<!--)")
 _PEM_LABEL = re.compile(rb"-----BEGIN ([^\r\n-]*)-----")
 _PUBLIC_LABEL = re.compile(rb".*(?:CERTIFICATE(?: REQUEST)?|PUBLIC KEY(?: BLOCK)?|PARAMETERS|CRL|PKCS7)")
-
-
-def _stamp(path: str) -> object:
-    """A value that changes whenever the file does."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    # A second change within one tick of the file system's clock would not alter the ctime.
-    margin = tick_of(status.st_ctime_ns)
-    is_settled = time.time_ns() - status.st_ctime_ns > margin
-    return (status.st_ino, status.st_size, status.st_ctime_ns) if is_settled else object()
 
 
 @lru_cache(maxsize=4096)
@@ -89,7 +76,7 @@ def is_in_index(real: str) -> bool:
     repository = repository_around(os.path.dirname(real), _DISK)
     if repository is None:
         return False
-    return _lists_its_id(real, repository.index_file, (_stamp(real), _stamp(repository.index_file)))
+    return _lists_its_id(real, repository.index_file, (stamp_of(real), stamp_of(repository.index_file)))
 
 
 def _is_tracked_fixture(real: str) -> bool:
@@ -107,16 +94,16 @@ def _is_no_file(real: str) -> bool:
 
 
 def _are_plain_settings(target: Target) -> bool:
-    return _is_no_file(target.real) or _holds_no_secret(target, _stamp(target.real))
+    return _is_no_file(target.real) or _holds_no_secret(target, stamp_of(target.real))
 
 
 def _are_plain_git_settings(target: Target) -> bool:
-    return _is_no_file(target.real) or _holds_no_secret(target, _stamp(target.real), AS_SETTINGS)
+    return _is_no_file(target.real) or _holds_no_secret(target, stamp_of(target.real), AS_SETTINGS)
 
 
 def _is_no_private_key(target: Target) -> bool:
     real = target.real
-    return _is_no_file(real) or _is_public(real, _stamp(real)) or _is_tracked_fixture(real)
+    return _is_no_file(real) or _is_public(real, stamp_of(real)) or _is_tracked_fixture(real)
 
 
 BY_RULE: dict[str | None, Callable[[Target], bool]] = {

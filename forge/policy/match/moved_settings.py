@@ -36,13 +36,19 @@ def moved_places(path: str, home: str) -> Iterator[str]:
             yield os.path.normpath(os.path.join(moved, in_home.removeprefix(usual)))
 
 
-def usual_name(path: str) -> str:
-    """The name that says what format a file has, which a moved file's own name need not."""
-    # The later entries are the more exact ones.
+def moved_settings() -> list[tuple[str, str]]:
+    """Each usual place with one to which it has been moved, the most exact first."""
+    found = []
     for usual, moved in reversed(list(_moves())):
         # A command may be able to replace the file with a link to `.env`, which must not be read as mere settings.
         folder, name = (moved, "") if usual.endswith("/") else os.path.split(moved)
-        for place in (moved, os.path.normpath(os.path.join(os.path.realpath(folder), name))):
-            if inside(path, place):
-                return os.path.normpath(f"/{usual}/{path.removeprefix(place)}")
+        found += [(usual, moved), (usual, os.path.normpath(os.path.join(os.path.realpath(folder), name)))]
+    return found
+
+
+def usual_name(path: str) -> str:
+    """The name that says what format a file has, which a moved file's own name need not."""
+    for usual, place in moved_settings():
+        if inside(path, place):
+            return os.path.normpath(f"/{usual}/{path.removeprefix(place)}")
     return path

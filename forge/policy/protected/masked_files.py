@@ -16,12 +16,15 @@ _EXAMPLE_ENDINGS = ("example", "sample", "template", "dist", "defaults")
 _DISK = Disk()
 
 
-def _examples_of(name: str) -> tuple[bytes, ...]:
-    """The contents of the example files beside a file, such as `.env.example`."""
+def example_paths(name: str) -> list[str]:
+    """Where example files may lie beside a file, as `.env.example` does."""
     stems = dict.fromkeys([name, os.path.join(os.path.dirname(name), ".env")])
-    paths = (f"{stem}.{ending}" for stem in stems for ending in _EXAMPLE_ENDINGS)
+    return [f"{stem}.{ending}" for stem in stems for ending in _EXAMPLE_ENDINGS]
+
+
+def _examples_of(name: str) -> tuple[bytes, ...]:
     # An example that is a link could lead to the secret file itself, and make every value harmless.
-    return tuple(_DISK.content(path) for path in paths if _is_file_of_its_own(path))
+    return tuple(_DISK.content(path) for path in example_paths(name) if _is_file_of_its_own(path))
 
 
 def _is_file_of_its_own(path: str) -> bool:

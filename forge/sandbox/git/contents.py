@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+from functools import lru_cache
 from typing import NamedTuple
 
 from forge.sandbox.git.plumbing import Blob
@@ -36,9 +37,10 @@ def read_content(path: str) -> Content | None:
     return Content(data, is_executable=bool(status.st_mode & stat.S_IXUSR))
 
 
-def ids_of(data: bytes) -> list[str]:
+@lru_cache(maxsize=4096)
+def ids_of(data: bytes) -> tuple[str, ...]:
     """The id of exactly these bytes, in each hash that a repository may use."""
-    return [hashlib.new(name, b"blob %d\0%b" % (len(data), data)).hexdigest() for name in ("sha1", "sha256")]
+    return tuple(hashlib.new(name, b"blob %d\0%b" % (len(data), data)).hexdigest() for name in ("sha1", "sha256"))
 
 
 def blob_ids(content: Content, like: str) -> set[str]:

@@ -12,10 +12,10 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from functools import lru_cache
 from typing import NamedTuple
 
-from forge.base.fs import Disk
+from forge.base.fs import Disk, stamp_of
 from forge.base.git import Repository
 from forge.base.paths import inside, lineage
 from forge.sandbox.git.contents import ids_of
@@ -82,7 +82,7 @@ def pass_over(
     paths = [*masked, *hidden, *read_only]
     stand_ins = dict(masked)
     try:
-        tracked = git.index(paths) if may_track_one(git.repository, paths) else {}
+        tracked = tracked_at(git, paths)
         for path, entry in tracked.items():
             if entry.is_conflicted or not _is_plain_file(path):
                 continue
@@ -127,29 +127,57 @@ def _is_edited(path: str, entry: IndexEntry) -> bool:
     return (status.st_size, status.st_mtime_ns) != (entry.size, entry.mtime_ns)
 
 
+def _is_split(repository: Repository) -> bool:
+    return any(name.startswith("sharedindex.") for name, _ in _DISK.entries(repository.folder))
+
+
 def may_track_one(repository: Repository, paths: Sequence[str]) -> bool:
     """Searching the index's bytes spares most calls the cost of asking git."""
     index = _DISK.content(repository.index_file)
-    if index.startswith(_COMPRESSED_INDEX) or any(Path(repository.folder).glob("sharedindex.*")):
+    if index.startswith(_COMPRESSED_INDEX) or _is_split(repository):
         return True
     names = (os.fsencode(os.path.relpath(path, repository.tree)) for path in paths)
     return any(name + b"\0" in index or name + b"/" in index for name in names)
 
 
+def tracked_at(git: Git, paths: Sequence[str]) -> Mapping[str, IndexEntry]:
+    """As `Git.index`, but git is asked again only once the index has changed, or if it keeps a part in another file."""
+    if _is_split(git.repository):
+        return git.index(paths)
+    return _tracked_at(git.program, git.repository, tuple(paths), stamp_of(git.repository.index_file))
+
+
+@lru_cache(maxsize=32)
+def _tracked_at(program: str, repository: Repository, paths: tuple[str, ...], stamp: object) -> dict[str, IndexEntry]:
+    return Git(program, repository).index(paths) if may_track_one(repository, paths) else {}
+
+
 def info_files(passed_over: Sequence[PassedOver]) -> dict[str, bytes]:
     """The text that a call must see in each repository's `info/exclude` and `info/attributes`."""
+    trees = (
+        (each.repository, tuple(each.paths), tuple(each.stand_ins.items()), tuple(each.unpatchable))
+        for each in passed_over
+    )
+    return {file: _DISK.content(file) + lines for file, lines in _info_lines(tuple(trees)).items()}
+
+
+@lru_cache(maxsize=4)
+def _info_lines(
+    trees: tuple[tuple[Repository, tuple[str, ...], tuple[tuple[str, StandIn], ...], tuple[str, ...]], ...],
+) -> dict[str, bytes]:
+    """What `info_files` adds to each file. It follows from the arguments alone, which most calls repeat."""
     added: dict[str, list[str]] = {}
     shown: dict[str, list[tuple[str, StandIn]]] = {}
-    for repository, paths, stand_ins, unpatchable, _ in passed_over:
+    for repository, paths, stand_ins, unpatchable in trees:
         added.setdefault(repository.exclude_file, []).extend(_pattern(path, repository) for path in paths)
         for path in unpatchable:
             line = f"{_quoted(_pattern(path, repository))} filter=forge-read-only"
             added.setdefault(repository.attributes_file, []).append(line)
-        for path, stand_in in stand_ins.items():
+        for path, stand_in in stand_ins:
             shown.setdefault(repository.attributes_file, []).append((_pattern(path, repository), stand_in))
     for file, pairs in shown.items():
         added.setdefault(file, []).extend(_attribute_lines(pairs))
-    return {file: _with_lines(_DISK.content(file), lines) for file, lines in added.items()}
+    return {file: _with_lines(b"", lines) for file, lines in added.items()}
 
 
 def for_any_repository(stand_ins: Mapping[str, StandIn], ignored: bytes, attributes: bytes) -> tuple[bytes, bytes]:

@@ -9,7 +9,17 @@ import time
 
 from forge.base.fs import tick_of
 
-_FOLDERS = ("pack", *(f"{number:02x}" for number in range(256)))
+_FOLDERS = frozenset(("pack", *(f"{number:02x}" for number in range(256))))
+
+
+def folders_in(objects: str) -> frozenset[str]:
+    """The folders of a repository's `objects` that may hold one. One listing spares a look at each missing folder."""
+    try:
+        # Some file systems let git reach `ab` under the name `AB`.
+        return _FOLDERS.intersection(map(str.casefold, os.listdir(objects)))
+    except OSError:
+        # A folder that cannot be listed may still be entered.
+        return _FOLDERS
 
 
 class NewObjects:
@@ -28,7 +38,7 @@ class NewObjects:
         # With this file, git also finds objects in other folders.
         self._has_lost_track |= os.path.lexists(f"{self._objects}/info/alternates")
         try:
-            for folder in _FOLDERS:
+            for folder in folders_in(self._objects):
                 names = self._new_in(folder)
                 if by_commands and folder == "pack":
                     self._pack_indexes += [self._read(f"pack/{name}") for name in names if name.endswith(".idx")]

@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from forge.base.fs import TICK_NS
 from forge.sandbox.git.contents import ids_of
+from forge.sandbox.git.new_objects import folders_in
 from forge.sandbox.git.plumbing import Blob, Git, Versions
 
 _MAX_COMMITS = 50
@@ -23,16 +24,24 @@ class StoredStandIns:
 
     def __init__(self, git: Git, stand_ins: Iterable[bytes]) -> None:
         self._git, self._began_ns = git, time.time_ns() - TICK_NS
-        self._before = {id: self._stored_at(id) for data in stand_ins for id in ids_of(data)}
+        self._objects = f"{git.repository.common}/objects"
+        self._ids = {id for data in stand_ins for id in ids_of(data)}
+        self._before = self._stored()
+
+    def _stored(self) -> dict[str, int]:
+        """The time of each stand-in that is stored. Nearly always none is, and `access` says so without an error."""
+        folders, objects = folders_in(self._objects), self._objects
+        stored = [id for id in self._ids if id[:2] in folders and os.access(f"{objects}/{id[:2]}/{id[2:]}", os.F_OK)]
+        return {id: self._stored_at(id) for id in stored}
 
     def _stored_at(self, id: str) -> int:
         """Storing an object that is there already gives it a new time."""
         with suppress(OSError):
-            return os.stat(f"{self._git.repository.common}/objects/{id[:2]}/{id[2:]}").st_mtime_ns
+            return os.stat(f"{self._objects}/{id[:2]}/{id[2:]}").st_mtime_ns
         return 0
 
     def were_stored(self) -> bool:
-        return any(self._stored_at(id) != before for id, before in self._before.items())
+        return self._stored() != self._before
 
     def paths(self) -> set[str]:
         """Where the index, or a commit that the call has added to the checked-out branch, holds one."""
@@ -40,10 +49,10 @@ class StoredStandIns:
         return {*self._in_index(), *(path for commit in commits for path in self._in_commit(base, commit))}
 
     def _in_index(self) -> list[str]:
-        return [path for path, entry in self._git.index_matching([":/"]).items() if entry.blob.id in self._before]
+        return [path for path, entry in self._git.index_matching([":/"]).items() if entry.blob.id in self._ids]
 
     def _in_commit(self, base: str, commit: str) -> list[str]:
-        return [path for path, blob in self._git.changes(base, commit).items() if blob and blob.id in self._before]
+        return [path for path, blob in self._git.changes(base, commit).items() if blob and blob.id in self._ids]
 
     def _new_commits(self) -> tuple[str, list[str]]:
         """The commit or the empty tree on which the call has built, and its own commits, the oldest first."""
@@ -70,7 +79,7 @@ class StoredStandIns:
 
     def _real_changes(self, parent: str, commit: str) -> Versions:
         changes = self._git.changes(parent, commit)
-        return {path: blob for path, blob in changes.items() if not (blob and blob.id in self._before)}
+        return {path: blob for path, blob in changes.items() if not (blob and blob.id in self._ids)}
 
     def _may_rewrite(self, commits: Sequence[str]) -> bool:
         """A signature would be lost, and a tag, another branch or a remote would keep the old commits."""

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import NamedTuple
 
-from forge.base.fs import tick_of
+from forge.base.fs import stamp_of
 from forge.base.git import Repository, read_config, repository_at
 from forge.base.paths import Target
 from forge.masking import values
@@ -67,24 +67,13 @@ class _Stamps:
     """Says which paths have changed since it was last asked, at one `stat` each."""
 
     def __init__(self) -> None:
-        self._seen: dict[str, tuple[int, ...] | None] = {}
+        self._seen: dict[str, object] = {}
 
     def changed(self, paths: Iterable[str]) -> list[str]:
-        return [path for path in paths if self._has_changed(path)]
-
-    def _has_changed(self, path: str) -> bool:
-        stamp: tuple[int, ...] = ()
-        is_settled = True
-        try:
-            status = os.stat(path)
-            stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
-            # A second change within one tick of the file system's clock would leave the same stamp.
-            margin = tick_of(status.st_ctime_ns)
-            is_settled = abs(time.time_ns() - status.st_ctime_ns) > margin
-        except OSError:
-            pass
-        before, self._seen[path] = self._seen.get(path), stamp if is_settled else None
-        return before != stamp
+        now = {path: stamp_of(path) for path in paths}
+        changed = [path for path, stamp in now.items() if path not in self._seen or self._seen[path] != stamp]
+        self._seen |= now
+        return changed
 
 
 class RealValues:

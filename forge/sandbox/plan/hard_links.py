@@ -14,6 +14,9 @@ from forge.policy.links.other_names import HiddenFiles, Inode, shared_inode
 from forge.policy.links.project_listing import PACKAGE_FOLDERS
 from forge.sandbox.plan.scan import MAX_SECONDS, Found
 
+HardLink = tuple[str, Target]
+"""A path in the project, and the selected file of which it is another name."""
+
 
 class _Links(NamedTuple):
     """What the last search found of one file."""
@@ -57,15 +60,19 @@ class HardLinks:
         self._file_access = file_access
         self._hidden = HiddenFiles.of(file_access.rulebook)
         self._known: dict[Inode, _Links] = {}
+        self._selected: tuple[Sequence[Found], list[tuple[str, str]]] | None = None
+        """The latest scan, and the entries in it that a rule may select."""
 
     @classmethod
     def of(cls, file_access: FileAccess) -> "HardLinks":
         return file_access.rulebook.derive(("hard links", file_access), lambda: cls(file_access))
 
-    def to(self, found: Sequence[Found]) -> list[tuple[str, Target]]:
-        """Return each hard link in the project, with the selected file of which it is another name."""
-        top = self._file_access.top
-        files = self._hidden.with_hard_links((each for each in found if inside(each.path, top)), self._file_access.disk)
+    def to(self, found: Sequence[Found]) -> list[HardLink]:
+        top, selected = self._file_access.top, self._selected
+        if selected is None or selected[0] != found:
+            in_project = (each for each in found if inside(each.path, top))
+            selected = self._selected = (list(found), self._hidden.selected_among(in_project))
+        files = self._hidden.with_hard_links(selected[1], self._file_access.disk)
         return [
             (path, file)
             for inode, links in self._links_of(files).items()

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from forge.policy.decision import Opening
 from forge.policy.file_access import FileAccess, Level, any_file_in
 from forge.policy.match.rule import Matcher
 from forge.policy.private_tmp import TMP
-from forge.sandbox.plan.hard_links import HardLinks
+from forge.sandbox.plan.hard_links import HardLink, HardLinks
 from forge.sandbox.plan.scan import Found, Kind
 
 MAX_COVERED = 1500
@@ -65,7 +65,13 @@ class Confinement(NamedTuple):
     """With `real_lstat`, each file of a working tree that has a stand-in, and its ctime. A save closes the stand-in."""
 
     def mount_at(self, path: str) -> Mount:
-        return next(mount for mount in reversed(self.mounts) if inside(path, mount.path))
+        around = (mount for mount in reversed(self.mounts) if path.startswith(mount.path))
+        return next(mount for mount in around if inside(path, mount.path))
+
+    def finder(self) -> Callable[[str], Mount]:
+        """As `mount_at`, but quick enough to ask about every masked file in each call."""
+        by_path = {mount.path: mount for mount in self.mounts}
+        return lambda path: by_path.get(path) or next(by_path[each] for each in lineage(path) if each in by_path)
 
     def with_mounts(self, more: Iterable[Mount]) -> "Confinement":
         return self._replace(mounts=tuple(sorted({each.path: each for each in (*self.mounts, *more)}.values())))
@@ -76,7 +82,12 @@ class Confinement(NamedTuple):
         These are the writable folders above a mount. Renaming one would move the covered file to a path that no rule
         covers.
         """
-        return _pins(tuple((each.path, each.source if each.level is Level.WRITABLE else None) for each in self.mounts))
+        # A redirect holds no other mount, and its source is new in each call.
+        sources = [
+            (path, source if level is Level.WRITABLE and kind != "redirect" else None)
+            for path, level, kind, source, _ in self.mounts
+        ]
+        return _pins(tuple(sources))
 
 
 @lru_cache(maxsize=8)
@@ -119,10 +130,8 @@ class MountPlanner:
         self._latest: tuple[object, tuple[Mount, ...]] | None = None
 
     def _target(self, path: str, kind: str, real: str | None = None) -> Target:
-        target = Target(path.rstrip("/"), (real or self._file_access.on_disk(path)).rstrip("/"))
-        if kind == "folder":
-            return Target(any_file_in(target.name), any_file_in(target.real))
-        return target
+        name, real = path.rstrip("/"), (real or self._file_access.on_disk(path)).rstrip("/")
+        return Target(any_file_in(name), any_file_in(real)) if kind == "folder" else Target(name, real)
 
     def is_for(self, matchers: Sequence[Matcher], opened: Sequence[Opening]) -> bool:
         return (list(matchers), set(opened)) == (list(self._matchers), set(self._opened))
@@ -146,10 +155,15 @@ class MountPlanner:
             self._levels[target] = self._file_access.level(target, self._matchers, self._opened)
         return self._levels[target]
 
-    def mounts(self, found: Sequence[Found], sockets: Collection[str] = ()) -> tuple[Mount, ...]:
+    def mounts(
+        self, found: Sequence[Found], sockets: Collection[str] = (), hard_links: Sequence[HardLink] | None = None
+    ) -> tuple[Mount, ...]:
+        """A caller that plans twice for one call looks the `hard_links` up once, and gives them to both planners."""
         if any(each.spares(target) != was for target, known in self._by_content.items() for each, was in known):
             self.forget()
-        inputs = (found, sockets, self._linked(found))
+        if hard_links is None:
+            hard_links = HardLinks.of(self._file_access).to(found)
+        inputs = (found, sockets, self._linked(found, hard_links))
         if self._latest is None or self._latest[0] != inputs:
             self._latest = (inputs, self._place(*inputs))
         return self._latest[1]
@@ -264,8 +278,9 @@ class MountPlanner:
         return Found(self._file_access.as_seen(real), "folder" if self._file_access.disk.is_folder(real) else "file")
 
     def _is_limited(self, link: str) -> bool:
-        usual = Level.WRITABLE if self._file_access.in_reach(self._file_access.on_disk(link)) else Level.READ_ONLY
-        return min(self.level(link), self.level(link, "folder")) < usual
+        level = min(self.level(link), self.level(link, "folder"))
+        is_read_only = level is Level.READ_ONLY
+        return level is Level.HIDDEN or (is_read_only and self._file_access.in_reach(self._file_access.on_disk(link)))
 
     @cached_property
     def _names_below(self) -> dict[str, set[str]]:
@@ -283,14 +298,14 @@ class MountPlanner:
 
     def covered_below(self, link: str) -> list[str]:
         """Return the paths through a link that a rule names, whether or not they exist. The scan follows no link."""
-        if not self._file_access.in_reach(self._file_access.on_disk(link)):
+        names = self._names_below.get(os.path.basename(link))
+        if not (names and self._file_access.in_reach(self._file_access.on_disk(link))):
             return []
-        paths = (f"{link}/{rest}" for rest in sorted(self._names_below.get(os.path.basename(link), ())))
-        return list(filter(self._is_limited, paths))
+        return list(filter(self._is_limited, (f"{link}/{rest}" for rest in sorted(names))))
 
-    def _linked(self, found: Sequence[Found]) -> list[_OtherName]:
+    def _linked(self, found: Sequence[Found], hard_links: Sequence[HardLink]) -> list[_OtherName]:
         names = self._link_targets(found)
-        for path, file in HardLinks.of(self._file_access).to(found):
+        for path, file in hard_links:
             if (level := self.level(file.name, "file", file.real)) < self.level(path):
                 names.append(_OtherName(Found(path, "file"), level, file.name))
         return names

@@ -71,7 +71,7 @@ class FakeNotes:
             sources = sorted([*files, *sorted(fakes.variables)], key=os.path.isabs)
             fact = f"In the sandbox, the secrets in {_listed(sources)} are fakes."
             return self._on_failure(f"{fact} That may have nothing to do with this failure.", [])
-        read = [source for source, _ in shown] + [path for path in files if os.path.basename(path) in words]
+        read = [source for source, _ in shown] + [path for path in files if path.rpartition("/")[2] in words]
         new = [source for source in dict.fromkeys(read) if source not in self._known_as_fake]
         self._known_as_fake.update(new)
         if not new:

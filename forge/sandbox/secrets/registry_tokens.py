@@ -68,11 +68,12 @@ class OwnSettings(NamedTuple):
     def pairs(self, file: str) -> list[tuple[str, str]]:
         """The keys and values of a file with one key a line."""
         text = self.read(file)
-        return [(span.name, text[span.start : span.end]) for span in read_settings(text) if span.kind == "setting"]
+        spans = read_settings(text) if text else ()
+        return [(span.name, text[span.start : span.end]) for span in spans if span.kind == "setting"]
 
     def toml(self, file: str) -> dict[str, Any]:
         try:
-            return tomllib.loads(self.read(file))
+            return tomllib.loads(text) if (text := self.read(file)) else {}
         except tomllib.TOMLDecodeError:
             return {}
 
@@ -155,8 +156,10 @@ def _of_cargo(own: OwnSettings) -> Iterator[_Tie]:
 
 def _of_maven(own: OwnSettings) -> Iterator[_Tie]:
     file = os.path.join(own.home, ".m2/settings.xml")
+    if not (written := own.read(file)):
+        return
     try:
-        root = ElementTree.fromstring(own.read(file))
+        root = ElementTree.fromstring(written)
     except (ElementTree.ParseError, ValueError):
         return
 

@@ -2,19 +2,25 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from forge.base.paths import Target, inside, lineage
+from forge.base.fs import Disk, stamp_of
+from forge.base.git import Repository, RepositoryFinder
+from forge.base.paths import Target, inside
 from forge.masking.formats.detect import reader_for
 from forge.masking.formats.dotenv import read_dotenv
 from forge.masking.stand_ins import MaskedText
 from forge.policy.decision import Opening
 from forge.policy.file_access import FileAccess, Level
 from forge.policy.match.harmless_files import is_in_index
+from forge.policy.match.moved_settings import moved_settings
 from forge.policy.match.rule import Matcher
-from forge.policy.protected.masked_files import stand_in_for
-from forge.sandbox.plan.mounts import Confinement, Mount, MountPlanner
+from forge.policy.protected.masked_files import example_paths, stand_in_for
+from forge.sandbox.plan.hard_links import HardLink
+from forge.sandbox.plan.mounts import Confinement, MountPlanner
 from forge.sandbox.plan.scan import Found
 
 MAX_IN_FOLDER = 200
@@ -30,10 +36,30 @@ def _hides_all_of(stand_in: MaskedText, other: MaskedText, real: bytes) -> bool:
     return all(ours != was or theirs == was for was, ours, theirs in zip(text, stand_in.text, other.text, strict=True))
 
 
-def _finder(mounts: Sequence[Mount]) -> Callable[[str], Mount]:
-    """As `Confinement.mount_at`, but quick enough to ask about every masked file in each call."""
-    by_path = {mount.path: mount for mount in mounts}
-    return lambda path: next(by_path[each] for each in lineage(path) if each in by_path)
+@lru_cache(maxsize=4096)
+def _file_name(data: bytes, is_executable: bool) -> str:
+    return hashlib.sha256(data).hexdigest() + "x" * is_executable
+
+
+class _Masked(NamedTuple):
+    """A path that only rules with `mask` hide."""
+
+    path: str
+    real: str
+    names: tuple[str, ...]
+    """The names under which rules cover it."""
+    is_in_project: bool
+
+
+class _Made(NamedTuple):
+    """A file's stand-in, which holds for as long as all that it was made from stays the same."""
+
+    stand_in: MaskedText | None
+    sources: list[str]
+    """The file, its examples, and the folders in which an example could appear."""
+    stamps: list[object]
+    git_index: object
+    """The stamp of the index that may hold the file."""
 
 
 class StandInFiles:
@@ -43,9 +69,18 @@ class StandInFiles:
         self._file_access, self._folder = file_access, folder
         self._without_masks: MountPlanner | None = None
         self._with_open_home: MountPlanner | None = None
+        self._masked: tuple[object, list[str], list[_Masked]] = (None, [], [])
+        """The latest plans, with the folders and the files that are masked in them."""
+        self._made: dict[_Masked, _Made] = {}
+        self._made_under: object = None
 
     def wanted(
-        self, planned: Confinement, found: Sequence[Found], matchers: Sequence[Matcher], opened: Sequence[Opening]
+        self,
+        planned: Confinement,
+        found: Sequence[Found],
+        matchers: Sequence[Matcher],
+        opened: Sequence[Opening],
+        hard_links: Sequence[HardLink] | None = None,
     ) -> dict[str, MaskedText]:
         """Return a call's stand-ins, by the path at which it sees each."""
         others = [matcher for matcher in matchers if not matcher.rule.mask]
@@ -53,21 +88,63 @@ class StandInFiles:
             return {}
         if self._without_masks is None or not self._without_masks.is_for(others, opened):
             self._without_masks = MountPlanner(self._file_access, others, opened)
-        mount_at, unmasked_at = _finder(planned.mounts), _finder(self._without_masks.mounts(found))
-        files = {each.path for each in found if each.kind == "file"}
-        files |= {each.path for each in planned.mounts if each.kind == "file"}
-        for mount in planned.mounts:
-            if mount.kind == "folder" and mount.level is Level.HIDDEN < unmasked_at(mount.path).level:
-                files.update(self._files_in(mount.path))
-        stand_ins = {}
-        for path in sorted(files):
-            real = self._file_access.on_disk(path)
-            is_masked = mount_at(path).level is Level.HIDDEN < unmasked_at(path).level
-            if not (is_masked and os.path.isfile(real) and self._without_masks.level(path) > Level.HIDDEN):
-                continue
-            if stand_in := self._under_names(real, mount_at(path).covered_as or [path]):
-                stand_ins[path] = stand_in
-        return self._in_closed_folders(planned, found, matchers, opened) | stand_ins
+        unmasked, level = Confinement(self._without_masks.mounts(found, (), hard_links)), self._without_masks.level
+        masked = [each for each in self._masked_in(planned, unmasked, found) if level(each.path) > Level.HIDDEN]
+        return self._in_closed_folders(planned, found, matchers, opened) | self._stand_ins_of(masked)
+
+    def _masked_in(self, planned: Confinement, unmasked: Confinement, found: Sequence[Found]) -> list[_Masked]:
+        """The files that the first plan hides and the second does not."""
+        plans = (planned.mounts, unmasked.mounts, found)
+        if self._masked[0] != plans:
+            unmasked_at = unmasked.finder()
+            hidden = (each.path for each in planned.mounts if each.kind == "folder" and each.level is Level.HIDDEN)
+            folders = [path for path in hidden if unmasked_at(path).level > Level.HIDDEN]
+            files = {each.path for each in found if each.kind == "file"}
+            files |= {each.path for each in planned.mounts if each.kind == "file"}
+            self._masked = (plans, folders, self._masked_among(files, planned, unmasked))
+        _, folders, masked = self._masked
+        if within := {path for folder in folders for path in self._files_in(folder)}:
+            return sorted({*masked, *self._masked_among(within, planned, unmasked)})
+        return masked
+
+    def _masked_among(self, files: set[str], planned: Confinement, unmasked: Confinement) -> list[_Masked]:
+        mount_at, unmasked_at, access = planned.finder(), unmasked.finder(), self._file_access
+        return [
+            _Masked(path, real := access.on_disk(path), mount_at(path).covered_as or (path,), inside(real, access.top))
+            for path in sorted(files)
+            if mount_at(path).level is Level.HIDDEN < unmasked_at(path).level
+        ]
+
+    def _stand_ins_of(self, masked: Sequence[_Masked]) -> dict[str, MaskedText]:
+        """A project may have hundreds of masked files, so one is read again only if its stand-in could differ."""
+        access, settings = self._file_access, self._file_access.rulebook.sandbox_settings
+        made_under = (settings.kept_names, settings.listed_names, set(access.git_settings), moved_settings())
+        earlier = self._made if made_under == self._made_under else {}
+        repositories, indexes = RepositoryFinder(Disk()), dict[Repository | None, object]({None: None})
+        latest = {}
+        for file in masked:
+            # As in `_under_names`, a repository elsewhere does not count.
+            is_ours = file.is_in_project or access.is_temporary(file.real)
+            repository = repositories.holding(file.real) if is_ours else None
+            if repository and repository not in indexes:
+                indexes[repository] = stamp_of(repository.index_file)
+            made, index = earlier.get(file), indexes[repository]
+            if not (made and made.git_index == index and made.stamps == list(map(stamp_of, made.sources))):
+                made = self._make(file, index)
+            latest[file] = made
+        self._made, self._made_under = latest, made_under
+        return {file.path: made.stand_in for file, made in latest.items() if made.stand_in}
+
+    def _make(self, file: _Masked, index: object) -> _Made:
+        """Each stamp is taken before what it stands for is read, so that a change in between shows at the next look."""
+        read_as = self._read_as(file.names)
+        stamps = {path: stamp_of(path) for path in (file.real, *map(os.path.dirname, read_as))}
+        stamps |= {path: stamp_of(path) for name in read_as for path in example_paths(name) if os.path.lexists(path)}
+        stand_in = self._under_names(file.real, file.names) if os.path.isfile(file.real) else None
+        return _Made(stand_in, list(stamps), list(stamps.values()), index)
+
+    def _read_as(self, names: Sequence[str]) -> list[str]:
+        return [self._file_access.read_as(self._file_access.on_disk(name)) for name in names]
 
     def _under_names(self, real: str, names: Sequence[str]) -> MaskedText | None:
         """The name that a rule covers says what format a file has, and where its examples lie.
@@ -76,7 +153,7 @@ class StandInFiles:
         """
         rulebook = self._file_access.rulebook
         data = rulebook.disk.content(real)
-        read_as = (self._file_access.read_as(self._file_access.on_disk(name)) for name in names)
+        read_as = self._read_as(names)
         # A repository elsewhere, such as one of dot files, may be closed to commands.
         is_in_git = inside(real, self._file_access.top) or self._file_access.is_temporary(real)
         is_in_git = is_in_git and is_in_index(real)
@@ -128,10 +205,11 @@ class StandInFiles:
 
     def file_with(self, data: bytes, *, is_executable: bool = False) -> str:
         """Return a file to mount that holds these bytes. It keeps its inode, so git need not read it in each call."""
-        file = Path(self._folder, hashlib.sha256(data).hexdigest() + "x" * is_executable)
-        if not file.exists():
+        path = f"{self._folder}/{_file_name(data, is_executable)}"
+        if not os.access(path, os.F_OK):
+            file = Path(path)
             file.parent.mkdir(exist_ok=True)
             file.write_bytes(data)
             # Some tools refuse a file of logins that others may read.
             file.chmod(0o700 if is_executable else 0o600)
-        return str(file)
+        return path

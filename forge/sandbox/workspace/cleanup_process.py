@@ -38,8 +38,10 @@ KEPT_SECONDS = 7 * 24 * 60 * 60
 
 
 def remove_tree(folder: str) -> None:
-    if os.path.islink(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.islink(folder) or not os.path.exists(folder):
         return
+    # What is left lies in a folder that has been closed, as Go does with its modules.
     for parent, names, _ in os.walk(folder):
         for path in (os.path.join(parent, name) for name in names):
             if not os.path.islink(path):

@@ -27,7 +27,7 @@ def wanted(
     for path in own:
         if not any(inside(os.path.dirname(path), other) for other in own) and os.path.realpath(path) == path:
             yield path, None
-    configured = {os.path.dirname(path) for path, _ in found if os.path.basename(path) in ("config", "commondir")}
+    configured = {os.path.dirname(path) for path, _ in found if path.endswith(("/config", "/commondir"))}
     for folder in configured | ({file_access.repository.folder} if file_access.repository else set()):
         if os.path.isfile(file_access.on_disk(f"{folder}/HEAD")) and planner.level(folder, "folder") is Level.WRITABLE:
             for name, content in idle_controls(folder).items():

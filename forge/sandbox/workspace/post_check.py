@@ -77,6 +77,8 @@ class PostCheck:
         self._exposed: set[str] = set()
         self._known_from_start: set[str] = set()
         self._watched: tuple[Sequence[Found], dict[Found, str]] = ((), {})
+        self._fixed_marks: dict[str, PathMark] = {}
+        """For the watched paths of which only the kind counts. The scan tells that, so they need no other look."""
         self._links_to: dict[Found, str] = {}
         self._reasons: dict[Found, str] = {}
         """Why each path of the last look is watched, be it one of the scan's or one behind a link."""
@@ -157,10 +159,14 @@ class PostCheck:
         if self._watched[0] is not found:
             reasons = ((entry, self._why_watched(entry)) for entry in found)
             self._watched = (found, {entry: why for entry, why in reasons if why})
+            covered = (entry for entry, why in self._watched[1].items() if why == _COVERED and entry.kind != "link")
+            self._fixed_marks = {entry.path: self._mark(entry, runs_later=False) for entry in covered}
         self._links_to = {entry: link for entry, link in self._behind_links() if entry not in self._watched[1]}
         self._reasons = self._watched[1] | dict.fromkeys(self._links_to, _RUN_BY_TOOLS)
-        marks = {}
+        marks = dict(self._fixed_marks)
         for entry, why in self._reasons.items():
+            if why == _COVERED and entry.kind != "link":
+                continue
             try:
                 marks[entry.path] = self._mark(entry, why != _COVERED)
             except FileNotFoundError:

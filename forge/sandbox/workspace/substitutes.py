@@ -7,11 +7,11 @@ protected folders that a checkout replaces. The call gets a private copy of each
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from forge.base.git import read_config
+from forge.base.git import Repository, RepositoryFinder, read_config
 from forge.base.paths import inside
 from forge.masking.stand_ins import MaskedText
 from forge.policy.decision import GitCommand, Placement
@@ -80,8 +80,9 @@ class Substitutes:
         """
         if not engine.can_substitute:
             return
+        mount_at, as_seen = self.confinement.finder(), self._file_access.as_seen
         texts = {self._file_access.on_disk(seen): text for seen, text in masked.items()}
-        self._masked = {real: text for real, text in texts.items() if self._level(real) is Level.HIDDEN}
+        self._masked = {real: text for real, text in texts.items() if mount_at(as_seen(real)).level is Level.HIDDEN}
         self.stand_ins = {real: StandIn(text.data, os.access(real, os.X_OK)) for real, text in self._masked.items()}
         settings = self._for_a_new_repository(can_mount=engine.can_redirect)
         info_files = self._pass_over_closed_files()
@@ -92,14 +93,14 @@ class Substitutes:
         # A folder with a hidden file in it is not copied, so the stand-ins are mounted only after this.
         if may_write and not self.confinement.real_lstat:
             self._copy_folders()
-        with_filter = {git.repository.config_files[0] for git in self._filtered.values()}
+        with_filter = {git.repository.config_files[0] for git in set(self._filtered.values())}
         if may_write and engine.can_redirect:
             self._copy_configs(with_filter)
         still_without = self._add_filter(with_filter - {copy.real for copy in self.configs})
-        copied = [*(copy.real for copy in self.copies), *(copy.real for copy in self.configs)]
-        shown = {path: each for path, each in self.stand_ins.items() if not any(inside(path, one) for one in copied)}
+        copied = (*(f"{copy.real}/" for copy in self.copies), *(f"{copy.real}/" for copy in self.configs))
+        shown = {path: each for path, each in self.stand_ins.items() if not f"{path}/".startswith(copied)}
         shown |= {path: StandIn(text, is_executable=False) for path, text in info_files.items()}
-        self._show({self._file_access.as_seen(path): each for path, each in shown.items()})
+        self._show({as_seen(path): each for path, each in shown.items()})
         if still_without or self._may_run("apply"):
             settings |= FILTER_SETTINGS
         if settings:
@@ -139,9 +140,8 @@ class Substitutes:
 
     def _keep_empty_folders(self) -> None:
         """Show each empty protected folder, such as a placeholder, as a repository. `git clean -x` skips those."""
-        for mount, real in list(self._restricted()):
-            is_read_only_folder = (mount.level, mount.kind) == (Level.READ_ONLY, "folder")
-            if is_read_only_folder and "/.git/" not in f"{real}/" and not self.protections.rulebook.disk.entries(real):
+        for mount, real in self._read_only_folders():
+            if not self.protections.rulebook.disk.entries(real):
                 shown = self._new_path()
                 for name in ("objects", "refs"):
                     os.makedirs(f"{shown}/.git/{name}")
@@ -159,12 +159,16 @@ class Substitutes:
             for path, each in by_seen_path.items()
         )
 
-    def _restricted(self) -> Iterator[tuple[Mount, str]]:
-        """The mounts that close a path which a command could otherwise write, each with that path on the real disk."""
-        for mount in self.confinement.mounts[1:]:
-            real = self._file_access.on_disk(mount.path)
-            if mount.level < Level.WRITABLE and mount.kind != "link" and self._file_access.in_reach(real):
-                yield mount, real
+    def _in_reach(self, mounts: Iterable[Mount]) -> list[tuple[Mount, str]]:
+        """The mounts on paths that a command could otherwise write, each with that path on the real disk."""
+        on_disk = ((mount, self._file_access.on_disk(mount.path)) for mount in mounts)
+        return [(mount, real) for mount, real in on_disk if self._file_access.in_reach(real)]
+
+    def _read_only_folders(self) -> list[tuple[Mount, str]]:
+        """Those in reach, but for git's own."""
+        folders = (each for each in self.confinement.mounts[1:] if each.kind == "folder")
+        read_only = self._in_reach(each for each in folders if each.level is Level.READ_ONLY)
+        return [(mount, real) for mount, real in read_only if "/.git/" not in f"{real}/"]
 
     def _clears_the_tree(self, git: Git) -> bool:
         """Whether the line has git take edits and untracked files away, or needs them to be gone."""
@@ -206,12 +210,10 @@ class Substitutes:
         """Any program may start git, so stand-ins are passed over in every call. Git cannot stage a hidden file."""
         closed = dict.fromkeys(self.stand_ins, Level.HIDDEN)
         if self._names_git:
-            closed |= {real: mount.level for mount, real in self._restricted()}
-        by_tree: dict[str, tuple[Git, dict[str, Level]]] = {}
-        for real, level in closed.items():
-            git = self.protections.git_around(os.path.dirname(real)) if "/.git/" not in f"{real}/" else None
-            if git and any(map(self._file_access.in_reach, (real, git.repository.index_file))):
-                by_tree.setdefault(git.repository.tree, (git, {}))[1][real] = level
+            mounts = (each for each in self.confinement.mounts[1:] if each.level < Level.WRITABLE)
+            others = (each for each in mounts if each.kind != "link" and each.path not in closed)
+            closed |= {real: mount.level for mount, real in self._in_reach(others)}
+        by_tree = self._by_tree(closed)
         passed_over = [each for git, levels in by_tree.values() if (each := self._pass_over(git, levels))]
         self._passed_over = passed_over
         # A command that names one of these files means to change it.
@@ -221,13 +223,30 @@ class Substitutes:
             if f"info/{os.path.basename(path)}" not in self.job.command and self._can_mount_on(path)
         }
         for each in passed_over:
-            for path, stand_in in each.stand_ins.items():
-                if each.repository.attributes_file in info_files:
-                    self.stand_ins[path], self._filtered[path] = stand_in, by_tree[each.repository.tree][0]
-                else:
-                    # Without its filter, a stand-in would be staged as the file's new content. So it stays hidden.
+            if each.repository.attributes_file in info_files:
+                self.stand_ins |= each.stand_ins
+                self._filtered |= dict.fromkeys(each.stand_ins, by_tree[each.repository][0])
+            else:
+                # Without its filter, a stand-in would be staged as the file's new content. So it stays hidden.
+                for path in each.stand_ins:
                     self.stand_ins.pop(path, None)
         return info_files
+
+    def _by_tree(self, closed: Mapping[str, Level]) -> dict[Repository, tuple[Git, dict[str, Level]]]:
+        """Sort paths by working tree. One is left out if a command can write neither it nor its tree's index."""
+        repositories, in_reach = RepositoryFinder(self.protections.rulebook.disk), self._file_access.in_reach
+        sorted_out: dict[Repository | None, dict[str, Level]] = {}
+        for real, level in closed.items():
+            if "/.git/" not in f"{real}/":
+                sorted_out.setdefault(repositories.holding(real), {})[real] = level
+        by_tree = {}
+        for repository, levels in sorted_out.items():
+            if git := self.protections.git_in(repository):
+                if not in_reach(git.repository.index_file):
+                    levels = {real: level for real, level in levels.items() if in_reach(real)}
+                if levels:
+                    by_tree[git.repository] = (git, levels)
+        return by_tree
 
     def _pass_over(self, git: Git, levels: Mapping[str, Level]) -> PassedOver | None:
         repository = git.repository
@@ -263,9 +282,7 @@ class Substitutes:
 
     def _copy_folders(self) -> None:
         checks_out = any(map(self._may_run, (*checkouts.COMMANDS, "apply")))
-        for mount, real in list(self._restricted()):
-            if (mount.level, mount.kind) != (Level.READ_ONLY, "folder") or "/.git/" in f"{real}/":
-                continue
+        for mount, real in self._read_only_folders():
             protected = self.protections.of(any_file_in(real))
             if protected is None or protected.reason is Reason.CLOSED:
                 continue
@@ -314,9 +331,9 @@ class Substitutes:
         """Any command may change the project's config, as a package's install script does. Others need git named."""
         own, program = self._file_access.repository, self.protections.git_program
         own_config = own.config_files[0] if own else None
-        for mount in self.confinement.mounts:
+        for mount in [each for each in self.confinement.mounts if each.path.endswith("/config")]:
             real = self._file_access.on_disk(mount.path)
-            is_config = os.path.basename(real) == "config" and "/.git/" in real and mount.kind == "file"
+            is_config = "/.git/" in real and mount.kind == "file"
             is_wanted = real == own_config or (is_config and self._names_git and len(self.configs) < _MAX_COPIES)
             if not (program and is_wanted and (mount.level is Level.READ_ONLY or real in self.stand_ins)):
                 continue

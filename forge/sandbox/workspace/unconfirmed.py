@@ -103,7 +103,7 @@ class Unconfirmed:
         file = open(draft, "w")  # noqa: SIM115
         try:
             fcntl.flock(file, fcntl.LOCK_EX)
-            json.dump({"version": VERSION, **data}, file)
+            file.write(json.dumps({"version": VERSION, **data}))
             file.flush()
             draft.replace(self.folder / name)
         except OSError:

@@ -1,10 +1,13 @@
 """Real git passes over hidden files, given what a call is shown. Writing those files stands in for mounting them."""
 
 import os
+import time
 
 import pytest
 
-from forge.sandbox.git.hidden_files import FILTER_SETTINGS, StandIn, info_files, pass_over, with_settings
+from forge.base.fs import TICK_NS
+from forge.sandbox.git import plumbing
+from forge.sandbox.git.hidden_files import FILTER_SETTINGS, StandIn, info_files, pass_over, tracked_at, with_settings
 
 NAMES = [".env", "app one/.env", 'a "b"/it\'s', "é/ü.env", "[a]*?\\/#!$(x) ", "tab\there"]
 
@@ -80,3 +83,17 @@ def test_settings_that_are_already_in_the_variables_stay(repo):
     both = "git config a.b; git config filter.forge-stand-in.required"
     assert repo.sh(both, env=with_filter(repo.env | own)) == "mine\ntrue\n"
     assert repo.sh(both, env=with_filter(repo.env | {"GIT_CONFIG_COUNT": ""}), check=False) == "true\n"
+
+
+def test_git_is_asked_about_a_tracked_file_again_only_when_the_index_has_changed(repo, monkeypatch):
+    file, index = repo.write(".env.test", "A=1\n"), repo.top / ".git/index"
+    repo.sh("git add -A; cp .git/index .git/first; echo A=2 > .env.test; git add -A")
+    time.sleep(2 * TICK_NS / 1e9)
+    second, before = tracked_at(repo.git, [file]), index.stat()
+    with monkeypatch.context() as patch:
+        patch.setattr(plumbing, "run_git", lambda *_, **__: pytest.fail("Git was asked again."))
+        assert tracked_at(repo.git, [file]) == second
+    # The index keeps its inode, its size and its mtime.
+    index.write_bytes((repo.top / ".git/first").read_bytes())
+    os.utime(index, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert second != tracked_at(repo.git, [file]) == repo.git.index([file])
