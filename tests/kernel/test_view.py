@@ -192,3 +192,46 @@ def test_a_background_command_may_clean_up_when_the_session_ends(start):
 def test_the_copy_of_the_disk_that_holds_the_pins_shows_nothing(with_view):
     secret = hidden(with_view.write("app/.env", SECRET))
     assert with_view.run("cd /dev/.forge-pins && find . && ! mv buried other", secret) == ".\n./buried\n"
+
+
+@pytest.mark.only_on("bubblewrap", "it is about how bubblewrap mounts")
+def test_a_folder_stays_pinned_whatever_has_become_of_the_others(with_view):
+    """The names share their first letters, and one folder that held a secret is now a file."""
+    secrets = [hidden(with_view.write(f"{name}/deep/.env", SECRET)) for name in ("app", "apple")]
+    with_view.run("! mv app other && ! mv apple other && ! mv app/deep app/other", *secrets)
+    with_view.run("! mv app other && ! mv app/deep app/other", secrets[0])
+    was_a_folder = with_view.write("april")
+    with_view.run("! mv app other && mv april may", secrets[0], hidden(was_a_folder / "deep/.env"))
+
+
+@pytest.mark.only_on("bubblewrap", "Landlock shows the machine's /dev")
+def test_each_call_has_devices_terminals_and_shared_memory_of_its_own(any_way):
+    names = "core fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+    assert any_way.run("echo >/dev/null && touch /dev/shm/left && echo $(ls /dev)") == f"{names}\n"
+    assert any_way.run("ls /dev/shm /dev/pts; head -c 2 /dev/zero") == "/dev/pts:\nptmx\n\n/dev/shm:\n\0\0"
+    assert any_way.run(python("import os; print(os.ttyname(os.openpty()[1]))")) == "/dev/pts/0\n"
+
+
+@pytest.mark.only_on("bubblewrap", "it is about how bubblewrap mounts")
+@pytest.mark.parametrize("starts_later", [False, True])
+def test_no_other_device_opens_and_the_kernels_settings_are_read_only(any_way, starts_later):
+    (shown := any_way.project / "devices").mkdir()
+    line = "test -c devices/zero && ! head -c 1 devices/zero && cat /proc/self/mountinfo"
+    done = run_quietly(any_way.launch(line, (shown, Level.WRITABLE, "folder", "/dev"), starts_later=starts_later))
+    assert done.returncode == 0, done.stderr
+    flags = {row.split()[4]: row.split()[5].split(",") for row in done.stdout.decode().splitlines()}
+    usable = {f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "pts")}
+    assert {path for path in flags if "nodev" not in flags[path]} <= usable
+    assert all("nosuid" in each for each in flags.values())
+    assert "ro" in flags["/proc/sys"]
+
+
+@pytest.mark.only_on("bubblewrap", "it is about how bubblewrap mounts")
+def test_a_hidden_root_gets_the_systems_folders_and_a_file_can_be_shown_in_dev(any_way):
+    programs = [
+        (path, Level.READ_ONLY, "link", os.readlink(path)) if os.path.islink(path) else read_only(path, "folder")
+        for path in filter(os.path.exists, ("/bin", "/lib", "/lib64", "/usr"))
+    ]
+    shown = ("/dev/.shown", Level.READ_ONLY, "file", any_way.write(any_way.session / "shown", "text"))
+    line = "cat /dev/.shown /dev/null && ! touch /dev/.shown && test -d /proc/self && ! test -e /etc"
+    assert any_way.run(line, hidden("/", "folder"), *programs, shown) == "text"

@@ -189,9 +189,9 @@ class PerCallBubblewrap:
             # A limit that was set before the call's user namespace is made would count the person's processes too.
             helper += [SHELL, "-c", f'{self._rlimit}; exec "$@"', SHELL]
         if not self._builds_view:
-            mounts = mount_options.without_view(confinement, self._mask, ["--proc"], len(job.env))
+            mounts = mount_options.without_view(confinement, self._mask, len(job.env), has_own_processes=True)
             return self._line([], _options(namespaces, [*mounts, *ports], job, file), helper, job, file)
-        plan, mounts = mount_options.with_view(confinement, self._stage, self._mask, ["--proc"])
+        plan, mounts = mount_options.with_view(confinement, self._stage, self._mask, has_own_processes=True)
         content = marshal.dumps((plan, _options(namespaces, [*mounts, *ports], job, file)))
         return self._line(self._prelude(["--die-with-parent"]), content, helper, job, file)
 
@@ -265,7 +265,8 @@ class SharedBubblewrap(PerCallBubblewrap):
         self._namespaces = {name: os.open(f"/proc/{pid}/ns/{file}", os.O_RDONLY) for name, file in _NAMESPACES.items()}
         self.inner_network = SharedNetwork(pid, self._ask)
         try:
-            os.close(self._build_view(mount_options.with_view(_READ_ONLY_DISK, self._stage, self._mask, ())[0]))
+            trial = mount_options.with_view(_READ_ONLY_DISK, self._stage, self._mask, has_own_processes=False)[0]
+            os.close(self._build_view(trial))
             self._builds_view = True
         except SandboxError:
             self._builds_view = False
@@ -297,11 +298,10 @@ class SharedBubblewrap(PerCallBubblewrap):
         lifetime = ["--die-with-parent"] if confinement.fleeting else []
         own = ["--unshare-pid", *lifetime] if confinement.fleeting else []
         # Every call uses the init process's /proc, because Linux does not let root mount another one below it.
-        proc = ("--bind", "/proc")
         if not self._builds_view:
-            mounts = mount_options.without_view(confinement, self._mask, proc, len(job.env))
+            mounts = mount_options.without_view(confinement, self._mask, len(job.env), has_own_processes=False)
             return self._line(self._join(), _options(own, mounts, job, file), [], job, file)
-        plan, mounts = mount_options.with_view(confinement, self._stage, self._mask, proc)
+        plan, mounts = mount_options.with_view(confinement, self._stage, self._mask, has_own_processes=False)
         options = _options(own, mounts, job, file)
         if job.starts_later:
             # A view that was built now would not cover a file that is saved by renaming before the line starts.

@@ -45,8 +45,9 @@ def marker_for(file: str) -> str:
     return f"/dev/.forge-view-{hashlib.sha256(os.fsencode(file)).hexdigest()[:16]}"
 
 
-def _system_folders(proc: Sequence[str]) -> list[str]:
-    return ["--dev", "/dev", *proc, "/proc", "--ro-bind", "/proc/sys", "/proc/sys"]
+def _proc_options(*, has_own_processes: bool) -> list[str]:
+    whole = ["--proc", "/proc"] if has_own_processes else ["--bind", "/proc", "/proc"]
+    return [*whole, "--ro-bind", "/proc/sys", "/proc/sys"]
 
 
 def _options_for(mount: Mount, mask: str) -> tuple[str, ...]:
@@ -65,12 +66,19 @@ def _seal_hidden_folders(mounts: Sequence[Mount]) -> Iterator[str]:
             yield from ("--remount-ro", mount.path)
 
 
-def with_view(confinement: Confinement, stage: str, mask: str, proc: Sequence[str]) -> tuple[Plan, list[str]]:
-    """Return what `view` must build on the empty folder `stage`, and the options that make it the root."""
+def with_view(confinement: Confinement, stage: str, mask: str, *, has_own_processes: bool) -> tuple[Plan, list[str]]:
+    """Return what `view` must build on the empty folder `stage`, and the options that make it the root.
+
+    A call that `has_own_processes` gets a new /proc, which only its bubblewrap can mount.
+    """
     root = confinement.mounts[0]
-    steps: list[Step] = [("/", _ACTIONS[root.level], root.source, False)]
-    options = ["--bind", f"{stage}/out/root", "/", *_system_folders(proc)]
-    # Bubblewrap makes /dev and /proc after the view is built, so it must also make the mounts that lie there.
+    steps: list[Step] = [("/", _ACTIONS[root.level], root.source, False), ("/dev", "devices", "", False)]
+    options = ["--dev-bind", f"{stage}/out/root", "/"]
+    if has_own_processes:
+        options += _proc_options(has_own_processes=True)
+    else:
+        steps += [("/proc", "write", "/proc", False), ("/proc/sys", "read", "/proc/sys", False)]
+    # The few mounts in the system's folders are left to bubblewrap, which makes them last.
     late = []
     for mount, holder in _with_holders(confinement):
         if inside(mount.path, "/dev") or mount.path == "/proc":
@@ -78,15 +86,13 @@ def with_view(confinement: Confinement, stage: str, mask: str, proc: Sequence[st
         elif mount.kind == "redirect":
             folder, name = os.path.split(mount.source)
             shown = f"/dev/.forge-copy-{len(steps)}"
-            options += ["--bind", folder, shown]
-            steps.append((mount.path, "redirect", f"{shown}/{name}", False))
+            steps += [(shown, "write", folder, True), (mount.path, "redirect", f"{shown}/{name}", False)]
         else:
             action = "link" if mount.kind == "link" else _ACTIONS[mount.level]
             steps.append((mount.path, action, mount.source, _is_forges_own(holder)))
     for mount in late:
         options += _options_for(mount, mask)
-    # The pins come last, because bubblewrap reads the list of all mounts anew for each one that it makes.
-    options += ["--ro-bind", f"{stage}/out/pins", "/dev/.forge-pins", *_seal_hidden_folders(late)]
+    options += _seal_hidden_folders(late)
     return (stage, steps, list(confinement.pins())), options
 
 
@@ -130,7 +136,7 @@ def _closed_folder_above(path: str, top: str) -> str | None:
     return next(filter(_is_closed, reversed(between)), None)
 
 
-def without_view(confinement: Confinement, mask: str, proc: Sequence[str], variables: int) -> list[str]:
+def without_view(confinement: Confinement, mask: str, variables: int, *, has_own_processes: bool) -> list[str]:
     """Return the options with which bubblewrap makes every mount itself.
 
     `mask` is a file that nobody may open, and it is mounted over each hidden file. `variables` is how many the call
@@ -144,7 +150,7 @@ def without_view(confinement: Confinement, mask: str, proc: Sequence[str], varia
     # can still be moved in and out of a pinned folder.
     for pin in pins:
         options += ("--tmpfs", pin) if root.level is Level.READ_ONLY else ("--bind", pin, pin)
-    options += _system_folders(proc)
+    options += ["--dev", "/dev", *_proc_options(has_own_processes=has_own_processes)]
     for mount in mounts:
         options += _options_for(mount, mask)
     options += _seal_hidden_folders(confinement.mounts)

@@ -1,7 +1,7 @@
 """Builds the file system that one call sees, in a mount namespace of its own. Bubblewrap then makes it the root.
 
-Bubblewrap's own options cannot do this well. They create a missing mount point or fail on it, cannot mount a symlink,
-and take time that grows with the square of their number.
+Bubblewrap's own options cannot do this well. They create a missing mount point or fail on it, and cannot mount a
+symlink. They are also slow, because bubblewrap reads the list of all mounts anew for each one that it binds.
 
 The disk may change at any moment, so every path is opened without following links and mounted on by its descriptor.
 What has vanished is passed over, what cannot be shown as planned is hidden, and nothing is created in the person's
@@ -16,20 +16,31 @@ import errno
 import marshal
 import os
 import stat
+import struct
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 
 Step = tuple[str, str, str, bool]
-"""A path in the view; `hide`, `read`, `write`, `link` or `redirect`; the source or the link's target; and whether a
-missing mount point may be created, as it may in a folder of Forge's own."""
+"""A path in the view; `hide`, `read`, `write`, `link`, `redirect` or `devices`; the source or the link's target; and
+whether a missing mount point may be created, as it may in a folder of Forge's own."""
 
-_OPEN_TREE, _MOVE_MOUNT, _OPENAT2, _MOUNT_SETATTR = 428, 429, 437, 442
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _OPEN_TREE_CLONE, _MOVE_BY_DESCRIPTORS, _RESOLVE_NO_SYMLINKS = 0x1, 0x44, 0x4
-_READ_ONLY, _NO_SETUID_OR_DEVICES, _UNBINDABLE = 0x1, 0x6, 0x20000
+_READ_ONLY, _NO_SETUID, _NO_SETUID_OR_DEVICES, _NO_PROGRAMS, _UNBINDABLE = 0x1, 0x2, 0x6, 0x8, 0x20000
 _CLONE_NEWNS = 0x20000
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 47, 4
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _ATTEMPTS = 20
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_DEVICE_LINKS = {
+    "stdin": "/proc/self/fd/0",
+    "stdout": "/proc/self/fd/1",
+    "stderr": "/proc/self/fd/2",
+    "fd": "/proc/self/fd",
+    "core": "/proc/kcore",
+    "ptmx": "pts/ptmx",
+}
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -40,8 +51,20 @@ def checked(result: int) -> int:
     return result
 
 
-def _syscall(*arguments: object) -> int:
-    return checked(libc.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
+def _system_call(number: int, *argument_types: type) -> Callable[..., int]:
+    """With the types declared, ctypes converts the arguments itself. A large view makes thousands of these calls."""
+    function = libc["syscall"]
+    function.argtypes = (ctypes.c_long, *argument_types)
+    return lambda *arguments: checked(function(number, *arguments))
+
+
+_Number, _Bytes = ctypes.c_long, ctypes.c_char_p
+_open_tree = _system_call(428, _Number, _Bytes, _Number)
+_move_mount = _system_call(429, _Number, _Bytes, _Number, _Bytes, _Number)
+_openat2 = _system_call(437, _Number, _Bytes, _Bytes, _Number)
+_mount_setattr = _system_call(442, _Number, _Bytes, _Number, _Bytes, _Number)
+_WITHOUT_LINKS = struct.pack("3Q", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+_FOLDER_WITHOUT_LINKS = struct.pack("3Q", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
 
 
 class _Descriptor(int):
@@ -55,23 +78,29 @@ class _Descriptor(int):
 
 
 def open_path(path: str, folder: int = _AT_FDCWD) -> _Descriptor:
-    how = (ctypes.c_uint64 * 3)(os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
-    return _Descriptor(_syscall(_OPENAT2, folder, os.fsencode(path), how, ctypes.sizeof(how)))
+    return _Descriptor(_openat2(folder, os.fsencode(path), _WITHOUT_LINKS, len(_WITHOUT_LINKS)))
 
 
 def _is_folder(descriptor: int) -> bool:
     return stat.S_ISDIR(os.fstat(descriptor).st_mode)
 
 
+def _restrict(mount: int, flags: int) -> None:
+    """Set flags on a mount and on all that is mounted below it."""
+    attributes = struct.pack("4Q", flags, 0, 0, 0)
+    _mount_setattr(mount, b"", _AT_EMPTY_PATH | _AT_RECURSIVE, attributes, len(attributes))
+
+
+def _clone(source: int) -> _Descriptor:
+    return _Descriptor(_open_tree(source, b"", _AT_EMPTY_PATH | _AT_RECURSIVE | _OPEN_TREE_CLONE | os.O_CLOEXEC))
+
+
 def detached_copy(source: int, *, writable: bool = False) -> _Descriptor:
     """Return a mount of `source`, with all that is mounted below it, that is in no namespace yet."""
-    whole = _AT_EMPTY_PATH | _AT_RECURSIVE
-    # Bubblewrap would remount by name any mount that lacks these flags, and would fail if the name had vanished.
-    flags = _NO_SETUID_OR_DEVICES if writable else _NO_SETUID_OR_DEVICES | _READ_ONLY
-    attributes = (ctypes.c_uint64 * 4)(flags)
-    copy = _Descriptor(_syscall(_OPEN_TREE, source, b"", whole | _OPEN_TREE_CLONE | os.O_CLOEXEC))
+    copy = _clone(source)
     try:
-        _syscall(_MOUNT_SETATTR, copy, b"", whole, attributes, ctypes.sizeof(attributes))
+        # Bubblewrap takes the view with its devices, so these flags are what keeps a device elsewhere from opening.
+        _restrict(copy, _NO_SETUID_OR_DEVICES if writable else _NO_SETUID_OR_DEVICES | _READ_ONLY)
     except OSError:
         os.close(copy)
         raise
@@ -79,7 +108,7 @@ def detached_copy(source: int, *, writable: bool = False) -> _Descriptor:
 
 
 def attach(copy: int, target: int) -> None:
-    _syscall(_MOVE_MOUNT, copy, b"", target, b"", _MOVE_BY_DESCRIPTORS)
+    _move_mount(copy, b"", target, b"", _MOVE_BY_DESCRIPTORS)
 
 
 def _bind(source: int, target: int, *, writable: bool = False) -> None:
@@ -148,6 +177,8 @@ class _View:
             self._make_point(path, "link", source)
         elif action == "hide":
             self._place(path, None)
+        elif action == "devices":
+            self._make_devices(path)
         elif action == "redirect":
             os.symlink(source, link := self._new_part())
             self._show(path, link)
@@ -210,42 +241,84 @@ class _View:
                 return _bind(closed, target)
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
 
-    def make_room_for_system(self) -> None:
-        """Create the folders on which bubblewrap mounts its own. A hidden root lacks them."""
+    def _make_devices(self, path: str) -> None:
+        """Make what bubblewrap's `--dev` would: a few harmless devices, and terminals and shared memory of its own."""
         if self._blanks["/"]:
-            self._make_point("/dev", "folder")
+            # A hidden root lacks the system's folders.
+            self._make_point(path, "folder")
             self._make_point("/proc", "folder")
+        mount_tmpfs(folder := self._root + path)
+        self._blanks[path] = None
+        for name in _DEVICES:
+            os.mknod(point := f"{folder}/{name}", 0o444)
+            device = _Descriptor(os.open(f"/dev/{name}", os.O_PATH))
+            with device, _clone(device) as copy, open_path(point) as target:
+                # Bubblewrap would remount by name any mount that lacks this flag.
+                _restrict(copy, _NO_SETUID)
+                attach(copy, target)
+        for name, link in _DEVICE_LINKS.items():
+            os.symlink(link, f"{folder}/{name}")
+        os.mkdir(f"{folder}/shm", 0o755)
+        os.mkdir(terminals := os.fsencode(f"{folder}/pts"), 0o755)
+        flags = ctypes.c_ulong(_NO_SETUID | _NO_PROGRAMS)
+        checked(libc.mount(b"devpts", terminals, b"devpts", flags, b"newinstance,ptmxmode=0666,mode=620"))
 
     def pin(self, folders: list[str]) -> None:
         """Keep these folders of the real disk from being renamed. They must come deepest first.
 
         Linux does not rename a folder that is a mount point anywhere in the namespace. Nor does it rename a file from
         one mount to another, so the pins are made in a second copy of the disk, which lies buried under an empty
-        folder in `stage/out/pins`.
+        folder in `/dev/.forge-pins`.
         """
-        os.mkdir(holder := f"{self._stage}/out/pins")
+        if not folders:
+            return
+        os.mkdir(holder := f"{self._root}/dev/.forge-pins")
         mount_tmpfs(holder)
         os.mkdir(grave := f"{holder}/buried")
-        with open_path("/") as root, open_path(grave) as target:
-            _bind(root, target)
+        with open_path(grave) as target:
+            top = _bind_around(folders, target)
         with open_path(f"{self._stage}/empty") as empty, open_path(grave) as disk:
             # With the cover first, bubblewrap sees at once that each pin is buried, and does not compare them all.
             _bind(empty, disk)
             for folder in folders:
-                try:
-                    with open_path(folder.lstrip("/"), disk) as target:
-                        if _is_folder(target):
-                            _bind(empty, target)
-                except OSError as problem:
-                    if problem.errno not in (*_GONE, errno.EACCES):
-                        raise
+                if (pinned := _folder_to_pin(folder[len(top) :].lstrip("/"), disk)) is not None:
+                    with pinned, _clone(empty) as copy, suppress(FileNotFoundError):
+                        attach(copy, pinned)
+        with open_path(holder) as whole:
+            _restrict(whole, _READ_ONLY)
+
+
+def _bind_around(paths: list[str], target: int) -> str:
+    """Show a folder that holds all these paths at `target`, and return its path.
+
+    It is the deepest that can be copied, because each mount that comes along takes time.
+    """
+    top = os.path.commonpath(list({os.path.dirname(path) for path in paths}))
+    while True:
+        try:
+            with open_path(top) as part:
+                _bind(part, target)
+            return top
+        except OSError:
+            if top == "/":
+                raise
+            top = os.path.dirname(top)
+
+
+def _folder_to_pin(path: str, start: int) -> _Descriptor | None:
+    """Open a folder. Returns None if it has vanished, or if a command could not reach it either."""
+    try:
+        return _Descriptor(_openat2(start, os.fsencode(path), _FOLDER_WITHOUT_LINKS, len(_FOLDER_WITHOUT_LINKS)))
+    except OSError as problem:
+        if problem.errno not in (*_GONE, errno.EACCES):
+            raise
+        return None
 
 
 def _build(stage: str, steps: list[Step], pins: list[str]) -> None:
     view = _View(stage)
     for step in steps:
         view.add(step)
-    view.make_room_for_system()
     view.pin(pins)
 
 
