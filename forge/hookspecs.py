@@ -2,19 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pluggy
 
 from forge.policy.decision import Decision, ToolCall
 from forge.prompt.facts import Macro, Slot
 from forge.prompt.messages import Message, Request
+from forge.sandbox.consent import ConsentReply, Need
+from forge.sandbox.refusals import Refusal
 from forge.session.effects import Flow
 from forge.session.state import Session
-
-if TYPE_CHECKING:
-    from forge.sandbox.consent import ConsentReply, Need
-    from forge.sandbox.refusals import Refusal
 
 hookspec = pluggy.HookspecMarker("forge")
 hookimpl = pluggy.HookimplMarker("forge")
@@ -58,14 +56,14 @@ class Hooks:
         self,
         session: Session,
         call: ToolCall,
-        refused: "Sequence[Refusal]",
+        refused: Sequence[Refusal],
         noticed: Sequence[str],
         approved: Sequence[str],
     ) -> None:
         """Observe what the sandbox kept a call from doing, what was found after it, and what a person then allowed."""
 
     @hookspec
-    def sandbox_asked(self, session: Session, call: ToolCall | None, need: "Need", reply: "ConsentReply") -> None:
+    def sandbox_asked(self, session: Session, call: ToolCall | None, need: Need, reply: ConsentReply) -> None:
         """Observe the answer to what a running command needed: a host, a signature, or opening its server."""
 
     @hookspec(firstresult=True)

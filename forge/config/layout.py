@@ -1,5 +1,6 @@
 """The folders that Forge reads from and protects."""
 
+import hashlib
 import os
 import re
 import stat
@@ -239,8 +240,6 @@ def stores_folder(layout: Layout) -> Path:
 
 def package_caches(root: Path) -> Path:
     """Where package caches go that get no overlay. Each project has its own, so that none can poison another's."""
-    import hashlib
-
     import platformdirs
 
     return platformdirs.user_cache_path("forge-gate-projects") / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]

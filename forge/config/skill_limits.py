@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from forge.base.tool_names import permitted
-
-if TYPE_CHECKING:
-    from forge.config.models import Skills
+from forge.config.models import Skills
 
 
 def allows_skill(limits: Iterable[Skills], name: str) -> bool:

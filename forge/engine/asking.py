@@ -14,6 +14,7 @@ from forge.policy.approvals import Approval
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall
 from forge.policy.toolset import ESCALATION_TOOL, SHELL_TOOLS
+from forge.sandbox.git.project_state import project_state
 from forge.session import effects, selection
 from forge.session.effects import Flow, Question
 from forge.session.state import Session
@@ -66,8 +67,6 @@ def _leaves_sandbox(call: ToolCall, decision: Decision) -> bool:
 
 
 def _project_state(session: Session, call: ToolCall) -> str | None:
-    from forge.sandbox.git.project_state import project_state
-
     return project_state(session.rulebook, session.sandbox, call)
 
 

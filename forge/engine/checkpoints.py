@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from forge.base.errors import one_line
+from forge.base.paths import inside
 from forge.base.secrets import redact
 from forge.checkpoints.location import store_folder, take_notes
 from forge.config.layout import stores_folder
@@ -268,7 +269,6 @@ def _described(session: Session, uncovered: _Uncovered) -> str:
 
 def _risk(session: Session, call: ToolCall, uncovered: _Uncovered) -> Cause | None:
     """The cause for asking, if the call plainly discards something that is not covered."""
-    from forge.base.paths import inside
     from forge.policy.discards import discards
 
     root = str(session.layout.root)

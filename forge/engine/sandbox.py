@@ -18,17 +18,18 @@ from forge.engine.tickets import (
     require_same_decision,
     require_same_files,
 )
+from forge.policy.approvals import Approval
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import NO_SANDBOX, no_sandbox
 from forge.policy.tool_paths import possible_paths
 from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS, SHELL_TOOLS
+from forge.sandbox.workspace.leftovers import repair_leftovers
 from forge.session import effects, lifecycle
 from forge.session.effects import Flow
 from forge.session.state import Session
 
 if TYPE_CHECKING:
-    from forge.policy.approvals import Approval
     from forge.sandbox.engines.base import CommandLine, Job
     from forge.sandbox.plan.scan import Found
     from forge.sandbox.runner import SandboxRunner
@@ -43,7 +44,7 @@ _LIVE_IN = "sandbox_was_live_in"
 """The name under which the host remembers the id of the session in which a sandbox has been live."""
 
 
-def _admit_approved(session: Session, sandbox: "SandboxRunner", for_one_call: "Sequence[Approval]" = ()) -> None:
+def _admit_approved(session: Session, sandbox: "SandboxRunner", for_one_call: Sequence[Approval] = ()) -> None:
     """Open what has a stored approval. These count only where the model could have asked a person."""
     from forge.engine.answers import stored_approvals
 
@@ -99,8 +100,6 @@ class SessionSandbox:
 
         No sandbox is started before this. `memory` is what the host has remembered for earlier processes.
         """
-        from forge.sandbox.workspace.leftovers import repair_leftovers
-
         self._compare = compare
         self._was_live = memory.get(_LIVE_IN) == session.host.session_id
         repair_leftovers(session.layout)

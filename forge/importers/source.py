@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import json5
+
 from forge.base.errors import ConfigError, ForgeError, Origin, error
 
 MAX_BYTES = 256 * 1024
@@ -98,7 +100,6 @@ class ForeignFile:
         # Plain JSON is tried first, because the JSON5 reader is hundreds of times slower.
         with suppress(ValueError):
             return json.loads(self.text, object_pairs_hook=Members)
-        import json5
 
         try:
             return json5.loads(self.text, object_pairs_hook=Members)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from forge.base.secrets import REDACTED, redact_all
 from forge.base.tool_names import MCP_PREFIX
@@ -15,12 +15,10 @@ from forge.records.answers import access_asked_by, answer_fields, need_in_words,
 from forge.records.audit import AuditLog
 from forge.records.calls import kept_input, kept_of
 from forge.records.questions import LoggedQuestion
+from forge.sandbox.consent import ConsentReply, Need
+from forge.sandbox.refusals import Refusal
 from forge.session.secrets import known_secrets
 from forge.session.state import Session
-
-if TYPE_CHECKING:
-    from forge.sandbox.consent import ConsentReply, Need
-    from forge.sandbox.refusals import Refusal
 
 _MCP_ADAPTER = "pi-mcp-adapter"
 _MCP_PROXY = "mcp"
@@ -114,7 +112,7 @@ def tool_decided(session: Session, call: ToolCall, decision: Decision) -> None:
 
 @hookimpl
 def sandbox_refused(
-    session: Session, call: ToolCall, refused: "Sequence[Refusal]", noticed: Sequence[str], approved: Sequence[str]
+    session: Session, call: ToolCall, refused: Sequence[Refusal], noticed: Sequence[str], approved: Sequence[str]
 ) -> None:
     verdict = "deny" if refused or noticed else "allow"
     fields = {"tool": call.tool, "call": call.id, "parent": call.parent, "verdict": verdict}
@@ -129,7 +127,7 @@ def sandbox_refused(
 
 
 @hookimpl
-def sandbox_asked(session: Session, call: ToolCall | None, need: "Need", reply: "ConsentReply") -> None:
+def sandbox_asked(session: Session, call: ToolCall | None, need: Need, reply: ConsentReply) -> None:
     fields: dict[str, Any] = {"tool": None, "call": None, "parent": None}
     if call:
         fields = {"tool": call.tool, "call": call.id, "parent": call.parent}

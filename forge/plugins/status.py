@@ -4,7 +4,7 @@ import json
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from forge.base.errors import ForgeError, one_line
 from forge.base.secrets import is_secret_field, redact
@@ -13,13 +13,11 @@ from forge.hookspecs import Command, hookimpl
 from forge.plugins.preset_commands import status_text
 from forge.policy.decision import Decision, ToolCall
 from forge.records.answers import EARLIER, access_asked_by, answer_fields, answer_in_words, need_in_words, reply_fields
+from forge.sandbox.consent import ConsentReply, Need
+from forge.sandbox.refusals import Refusal
 from forge.session.effects import Flow
 from forge.session.state import Session
 from forge.session.usage import usage_lines
-
-if TYPE_CHECKING:
-    from forge.sandbox.consent import ConsentReply, Need
-    from forge.sandbox.refusals import Refusal
 
 _HIDDEN = "[hidden]"
 
@@ -143,12 +141,12 @@ class StatusPlugin:
         self._decisions.append(_Latest.of(decision.verdict, call, decision.reason, answered))
 
     @hookimpl
-    def sandbox_asked(self, call: ToolCall | None, need: "Need", reply: "ConsentReply") -> None:
+    def sandbox_asked(self, call: ToolCall | None, need: Need, reply: ConsentReply) -> None:
         outcome = "allow" if reply.is_earlier else "asked"
         self._decisions.append(_Latest.of(outcome, call, need_in_words(need), reply_fields(need, reply)))
 
     @hookimpl
-    def sandbox_refused(self, call: ToolCall, refused: "Sequence[Refusal]") -> None:
+    def sandbox_refused(self, call: ToolCall, refused: Sequence[Refusal]) -> None:
         """The refusal takes the place of the decision that let the call start."""
         if not refused:
             return

@@ -1,5 +1,6 @@
 """/forge changes, /forge undo and /forge redo, and the offer to restore files after a move in the session tree."""
 
+import json
 import shlex
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -66,8 +67,6 @@ def _in_store(session: Session, work: Callable[["CheckpointStore"], T]) -> Flow[
 
 
 def _changes(session: Session, text: str = "") -> Flow[str]:
-    import json
-
     from forge.checkpoints.history import RunHistory
 
     options = _options(text, "changes", _CHANGES_USAGE)

@@ -14,6 +14,7 @@ import unicodedata
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Literal
+from urllib.parse import unquote
 
 from forge.base.fs import Disk
 from forge.config.layout import Layout
@@ -44,7 +45,6 @@ def _macos_variants(text: str) -> list[str]:
 def _without_url(text: str) -> str:
     if not text.startswith(_FILE_URL):
         return text
-    from urllib.parse import unquote
 
     # This follows the URL standard: tabs, line breaks and trailing blanks are dropped, and a backslash is a slash.
     url = re.sub(r"[\t\n\r]|[\0- ]+\Z", "", text).replace("\\", "/")

@@ -1,15 +1,13 @@
 """What a person's answer opened or kept closed, as the audit log stores it and as people are shown it."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from forge.base.errors import one_line
 from forge.policy.approvals import SIGNING
 from forge.policy.decision import Decision, Placement
 from forge.records.lines import Record
-
-if TYPE_CHECKING:
-    from forge.sandbox.consent import ConsentReply, Need
+from forge.sandbox.consent import ConsentReply, Need
 
 Access = Mapping[str, Sequence[str | int]]
 """Lists under the keys `hosts`, `read`, `write`, `ports`, `publish`, `sign`, `credential` and `env`. None is empty."""
@@ -46,13 +44,13 @@ def access_asked_by(decision: Decision) -> Access:
     return {name: entries[:_MAX_ENTRIES] for name, entries in lists.items() if entries}
 
 
-def _access_needed(need: "Need") -> Access:
+def _access_needed(need: Need) -> Access:
     if need.kind == "publish":
         return {"publish": [int(need.subject)]}
     return {"hosts" if need.kind == "host" else need.kind: [need.subject]}
 
 
-def need_in_words(need: "Need") -> str:
+def need_in_words(need: Need) -> str:
     return _NEEDS[need.kind].format(one_line(need.subject, 300))
 
 
@@ -60,7 +58,7 @@ def answer_fields(answer: str, access: Access, *, is_granted: bool) -> dict[str,
     return {"answer": answer, "granted" if is_granted else "declined": access}
 
 
-def reply_fields(need: "Need", reply: "ConsentReply") -> dict[str, Any]:
+def reply_fields(need: Need, reply: ConsentReply) -> dict[str, Any]:
     fields = answer_fields(reply.outcome, _access_needed(need), is_granted=reply.is_yes)
     return fields | {EARLIER: True} if reply.is_earlier else fields
 

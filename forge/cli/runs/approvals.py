@@ -9,6 +9,7 @@ from forge.base.errors import ForgeError, suggestion
 from forge.cli.output import AsJson, say, say_json, say_table
 from forge.config.layout import find_layout
 from forge.policy.approvals import Approval
+from forge.records.approval_lines import preset_lines
 from forge.records.approvals import Approvals
 
 app = typer.Typer(rich_markup_mode=None)
@@ -63,7 +64,5 @@ def clear() -> None:
 @app.command()
 def export() -> None:
     """Print them as lines for a preset."""
-    from forge.records.approval_lines import preset_lines
-
     layout = find_layout()
     say("\n".join(preset_lines(Approvals(layout).read(), layout)))

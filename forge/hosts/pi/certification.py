@@ -1,6 +1,7 @@
 """Has a Pi that is newer than the supported range certified before a session with restrictions relies on it."""
 
 from forge.engine import Forge
+from forge.records.certificates import find_certificate
 from forge.session import effects
 from forge.session.effects import Flow
 
@@ -9,8 +10,6 @@ class Certification:
     """Certifies a newer Pi at most once a session. A failure is not stored, so the next start tries again."""
 
     def __init__(self, forge: Forge) -> None:
-        from forge.records.certificates import find_certificate
-
         self._forge = forge
         self._certificate = find_certificate(forge.host.version, forge.host.folder)
         self._is_announced = False

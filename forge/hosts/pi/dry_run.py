@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forge.config.layout import Layout
-from forge.config.library import Library
+from forge.config.library import AssumedLibrary, Library
 from forge.hosts.pi.bridge import Bridge
 from forge.policy.decision import UNOPPOSED
 from forge.session.effects import Flow
@@ -28,7 +28,6 @@ class DryRunBridge(Bridge):
     def _files(self) -> tuple[Path | None, Callable[[Layout], Library]]:
         if UNSAVED not in os.environ:
             return super()._files()
-        from forge.config.library import AssumedLibrary
 
         texts = json.loads(Path(os.environ[UNSAVED]).read_bytes())
         return None, partial(AssumedLibrary, files={Path(path): text for path, text in texts.items()})

@@ -4,10 +4,14 @@ The only line that Python sends unasked is `{"wake": true}`. The extension answe
 questions and notices from other threads travel the same way as all others.
 """
 
+import ctypes
 import gc
+import json
 import os
+import select
 import signal
 import sys
+import threading
 
 # The process ends if one frame or step takes this long. The extension's own deadlines are shorter, so this matters only
 # when Pi is no longer there to enforce them.
@@ -17,8 +21,6 @@ _PR_SET_PDEATHSIG = 1
 
 def _end_with_pi() -> None:
     if sys.platform == "linux":
-        import ctypes
-
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
@@ -32,10 +34,6 @@ def main() -> None:
     _end_with_pi()
     # Importing makes no garbage, so the collector stays off until the first reply, to start faster.
     gc.disable()
-
-    import json
-    import select
-    import threading
 
     from forge.hosts.pi.bridge import Bridge
     from forge.hosts.pi.dry_run import DryRunBridge

@@ -20,6 +20,8 @@ from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import SandboxStatus, no_sandbox
 from forge.policy.tool_arguments import Argument
 from forge.policy.tool_paths import possible_paths
+from forge.shell.hosts import hosts_in_url
+from forge.shell.programs import traits
 from forge.shell.steps import VISIBLE_NAMES, Shell, TooComplex, Touch
 
 _MAX_VALUES = 2000
@@ -123,7 +125,6 @@ def _more_than_reading(context: CallContext, argument: Argument, text: str) -> I
     writes the tests.
     """
     from forge.shell.line import analyse
-    from forge.shell.programs import traits
 
     rulebook = context.rulebook
     place = frozenset([folder_of(argument, rulebook)])
@@ -181,8 +182,6 @@ def _source_files(context: CallContext, text: str, folder: str, access: Literal[
 
 
 def _url(context: CallContext, text: str, folder: str) -> Iterator[Cause]:
-    from forge.shell.hosts import hosts_in_url
-
     yield from context.on_hosts(hosts_in_url(text), context.rules.on_hosts, context.call.tool)
     if local := _FILE_URL.match(text):
         yield from _path(context, unquote(local[1]), folder, "read")

@@ -12,6 +12,7 @@ from forge.policy import causes
 from forge.policy.cache_layers import CacheLayers
 from forge.policy.causes import Cause, WantedPath
 from forge.policy.file_access import FileAccess, any_file_in
+from forge.policy.judge.prefilter import prefilter_for
 from forge.policy.links.other_names import OtherNames
 from forge.policy.match.rule import Matcher
 from forge.policy.private_tmp import TMP
@@ -292,8 +293,6 @@ class PathCheck(NamedTuple):
         self, touch: Touch, names: str, folder: Target, matchers: Sequence[Matcher], deadline: float
     ) -> Cause | None:
         """Return a cause for the first file below a folder that a rule selects, or for a search that hit a limit."""
-        from forge.policy.judge.prefilter import prefilter_for
-
         out_of_time = matchers[0].cause(causes.SLOW_FOLDER, touch.path, touch.access)
         if self.search_time.left <= 0:
             return out_of_time

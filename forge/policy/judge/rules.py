@@ -11,11 +11,13 @@ from forge.policy.cache_layers import CacheLayers
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, JudgedFile, Placement, ToolCall, strictest
 from forge.policy.judge.context import NAMES_PI_FOLDER, CallContext, weigh
+from forge.policy.judge.extension_tools import decide_arguments
 from forge.policy.match.rule import Matcher
 from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import NO_SANDBOX, SandboxStatus
 from forge.policy.tool_paths import chosen_path, exact_spelling, possible_paths
 from forge.policy.toolset import ESCALATION_TOOL, FILE_TOOLS
+from forge.shell.hosts import hosts_in_arguments
 from forge.shell.steps import STOCK_SHELL, Shell
 
 _ACCESSES = {"write": ("write",), "edit": ("read", "write")}
@@ -72,13 +74,9 @@ def _whole_call(matcher: Matcher, call: ToolCall) -> Decision:
 
 
 def _other_tool(context: CallContext, sandbox: SandboxStatus) -> Iterator[Decision]:
-    from forge.policy.judge.extension_tools import decide_arguments
-
     call = context.call
     yield from decide_arguments(context.rulebook, call, sandbox)
     if context.rules.on_hosts:
-        from forge.shell.hosts import hosts_in_arguments
-
         # A command, a path or a patch has been read as what it is.
         known = {name for name, _ in context.rulebook.declarations.of(call.tool)}
         others = {name: value for name, value in call.input.items() if name not in known}

@@ -10,9 +10,12 @@ from dataclasses import replace
 from forge.config.known_tools import known_built_in_tools
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.policy.judge.context import CallContext
+from forge.policy.judge.extension_tools import decide_arguments
 from forge.policy.judge.host_facts import HostFacts
+from forge.policy.judge.undeclared_tools import undeclared_tools
 from forge.policy.judge.unknown_built_ins import UnknownBuiltIns
 from forge.policy.rulebook import Rulebook
+from forge.policy.tool_arguments import FOLDER_ARGUMENT
 from forge.policy.toolset import CONTROL_TOOL, ESCALATION_TOOL, PI_TOOLS, SCRIPT_TOOLS, ToolSet
 
 
@@ -38,10 +41,6 @@ def _belongs_to_another_extension(tool: str, host: HostFacts) -> bool:
 
 
 def _on_other_tool(rulebook: Rulebook, call: ToolCall, host: HostFacts) -> Iterator[Decision]:
-    from forge.policy.judge.extension_tools import decide_arguments
-    from forge.policy.judge.undeclared_tools import undeclared_tools
-    from forge.policy.tool_arguments import FOLDER_ARGUMENT
-
     schema = host.schemas.get(call.tool)
     arguments = schema.arguments if schema and not call.via else {}
     undeclared = undeclared_tools(rulebook, host.trusted)
@@ -62,8 +61,6 @@ def undeclared_arguments(
     rulebook: Rulebook, tools: ToolSet, active: Sequence[str], host: HostFacts
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each tool that the model can call, with its arguments that look like commands or paths and reach no rule."""
-    from forge.policy.judge.undeclared_tools import undeclared_tools
-
     undeclared = undeclared_tools(rulebook, host.trusted)
     for tool, schema in host.schemas.items():
         is_on = tool in active or tools.registered[tool].exposure != "direct"

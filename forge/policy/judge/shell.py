@@ -16,11 +16,14 @@ from forge.policy.judge.context import NAMES_PI_FOLDER, UNMATCHED, CallContext, 
 from forge.policy.judge.file_changes import patches_in, removals_in
 from forge.policy.judge.grants import escalation_of, is_requested, is_to_be_made, opened_by_a_yes, with_folder_around
 from forge.policy.judge.project_code.no_sandbox import RUNS_THE_PROJECT, NoSandboxCheck
+from forge.policy.judge.unconfined import PROJECT_HOOKS, UnconfinedCheck, with_real_tmp
 from forge.policy.match.coding_rules import allows_project_code, written_for_a_sandbox
 from forge.policy.match.rule import Matcher, index_keys
 from forge.policy.sandbox_status import NO_SANDBOX, NOTHING
 from forge.policy.toolset import ESCALATION_TOOL
+from forge.shell import lists
 from forge.shell.commands import ASSIGNMENT
+from forge.shell.hosts import hosts_in_step
 from forge.shell.line import analyse
 from forge.shell.programs import traits
 from forge.shell.programs.options import parse
@@ -61,8 +64,6 @@ def decide_line(context: CallContext, text: str) -> Decision:
 
 def _unconfined(context: CallContext, confined: "_JudgedLine", escalation: list[Cause]) -> Decision:
     """Judge a line again as it would run outside the sandbox, where nothing can be left to the kernel."""
-    from forge.policy.judge.unconfined import PROJECT_HOOKS, UnconfinedCheck, with_real_tmp
-
     assert context.file_access
     line = _JudgedLine(
         context._replace(confined=False), with_real_tmp(confined.text, confined.steps, context.file_access)
@@ -146,8 +147,6 @@ def _parts(context: CallContext, whole: "_JudgedLine") -> list[LinePart]:
     Before that command, a confined pipeline may only change the folder or look at something. Anything else could leave
     state in its shell, or change the files that the outside command was judged by.
     """
-    from forge.shell import lists
-
     if any(step.unreadable for step in whole.steps):
         return []
     entry_for = context.rulebook.outside.entry_for
@@ -266,8 +265,6 @@ class _JudgedLine:
         return list(dict.fromkeys(each for name in names for each in self._context.rules.by_program.get(name, ())))
 
     def _hosts(self, step: Step) -> Hosts:
-        from forge.shell.hosts import hosts_in_step
-
         return hosts_in_step(step, str(self._context.rulebook.layout.home), self._context.disk)
 
     def _must_report_if_unclear(self, step: Step) -> bool:

@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import site
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -33,8 +34,6 @@ def links_on_the_way(paths: Iterable[str], disk: Disk) -> set[str]:
 
 def _environment() -> list[str]:
     """Where a file can put code into Forge's own process."""
-    import site
-
     installed = [sys.prefix] if sys.prefix != sys.base_prefix else [*site.getsitepackages(), site.getusersitepackages()]
     # An environment can borrow another's packages. The rest of sys.path may be the project that is being worked on.
     borrowed = [entry for entry in sys.path if os.path.basename(entry) in ("site-packages", "dist-packages")]

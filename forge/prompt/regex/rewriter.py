@@ -1,5 +1,6 @@
 """Regex rules over a conversation: which messages each reaches, and what is withheld when one runs out of time."""
 
+import hashlib
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -64,8 +65,6 @@ def _put(new: Mapping[str, str], messages: list[Message], indexes: Iterable[int]
 
 
 def _digest(text: str) -> bytes:
-    import hashlib
-
     return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
 
 

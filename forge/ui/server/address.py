@@ -3,6 +3,7 @@
 This module imports quickly, so that the address can be shown before NiceGUI has loaded.
 """
 
+import ctypes
 import json
 import os
 import secrets
@@ -57,8 +58,6 @@ class Address:
                 f"{shlex.quote(sys.executable)} -m pip install '.[ui]'"
             )
         if sys.platform == "linux":
-            import ctypes
-
             # The agent runs as the same user, and could otherwise read the token from this process's memory.
             ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0)
         self.socket = _listen(layout, port)

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+import psutil
+
 from forge.config.layout import Layout
 from forge.ui.server.address import Address
 from forge.ui.server.pi_link import PiLink
@@ -20,8 +22,6 @@ def _end_children(address: Address) -> None:
 
     The processes that opened the browser are ended first. After that, the browser is no longer a descendant.
     """
-    import psutil
-
     for opener in address.openers:
         opener.kill()
         opener.wait()
