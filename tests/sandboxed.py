@@ -1,5 +1,6 @@
 """A real repository and home folder for tests of the sandbox, as root and as an ordinary user."""
 
+import functools
 import os
 import shlex
 import shutil
@@ -7,7 +8,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from support import eventually, outputs, preset
+import own_network
+import pytest
+from support import ROOT, eventually, outputs, preset
 from users import NOBODY, launcher, possible
 
 from forge.hosts.installer import Pi
@@ -98,6 +101,21 @@ class Box(Scratch):
             results = self.run(f"{line} && ({pause}) && {then}")
             acted.result()
         return results
+
+
+def in_own_network(test):
+    """Runs the test again in a network of its own, where every host is a mock and every port is free."""
+
+    @functools.wraps(test)
+    def run(request, **fixtures):
+        if own_network.MARK in os.environ:
+            test(request, **fixtures)
+            return
+        argv = [*own_network.launcher(), sys.executable, "-m", "pytest", "-q", "-p", "no:xdist", request.node.nodeid]
+        done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True, timeout=300)
+        assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout + done.stderr
+
+    return pytest.mark.needs_namespaces("its mock hosts are in a network of its own")(run)
 
 
 def python(code):

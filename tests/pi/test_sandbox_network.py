@@ -1,11 +1,7 @@
 """Hosts and ports. Each test runs itself again in a network of its own, where every host is a mock."""
 
-import functools
 import json
-import os
 import socket
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,26 +11,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import own_network
 import pytest
 from machine import ON_LANDLOCK
-from sandboxed import python, unseen
-from support import ROOT, eventually, forge_in, notices
+from sandboxed import in_own_network, python, unseen
+from support import eventually, forge_in, notices
 
 from forge.engine.answers import NO, ONCE
 from forge.hosts.installer import find_node
 from forge.sandbox.net.relay import splice
 from forge.testing.reply import call
-
-
-def in_own_network(test):
-    @functools.wraps(test)
-    def run(request, **fixtures):
-        if own_network.MARK in os.environ:
-            test(request, **fixtures)
-            return
-        argv = [*own_network.launcher(), sys.executable, "-m", "pytest", "-q", "-p", "no:xdist", request.node.nodeid]
-        done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True, timeout=300)
-        assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout + done.stderr
-
-    return pytest.mark.needs_namespaces("its mock hosts are in a network of its own")(run)
 
 
 @contextmanager

@@ -23,7 +23,10 @@ def house_rules(work):
 
 
 def test_every_yaml_example_loads_and_passes_its_own_tests(work, house_rules):
-    examples = [block for page in PAGES for block in blocks(page, "yaml")]
+    # A guide shows only what to add to the preset that `forge init` writes. tests/pi/test_guides.py checks those.
+    header = f"# {work.preset('extends: coding', 'project').relative_to(work.project)}\n"
+    found = [(page.parent.name, block) for page in PAGES for block in blocks(page, "yaml")]
+    examples = [block for folder, block in found if not (folder == "guides" and block.startswith(header))]
     paths = [work.write(example.partition("\n")[0].removeprefix("# "), example) for example in examples]
     assert len(set(paths)) == len(examples) > 10
     assert all(path.is_relative_to(work.project / ".pi/forge") for path in paths)
