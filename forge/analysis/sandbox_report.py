@@ -2,11 +2,12 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 from forge.base.paths import inside
+from forge.masking.stand_ins import MaskedText
 from forge.policy.decision import Placement, ToolCall
 from forge.policy.file_access import FileAccess, Level
 from forge.policy.rulebook import Rulebook
@@ -17,6 +18,7 @@ from forge.sandbox.environment import left_out_variables, masked_variables
 from forge.sandbox.plan.mounts import Confinement, Mount, MountPlanner
 from forge.sandbox.plan.scan import Found, Scanner
 from forge.sandbox.runner import SandboxRunner
+from forge.sandbox.secrets.credential_supply import CredentialSupply
 from forge.sandbox.secrets.stand_in_files import StandInFiles
 from forge.sandbox.workspace.placeholders import make_mount_points
 
@@ -32,13 +34,18 @@ def tried_sandbox(rulebook: Rulebook) -> Iterator[SandboxRunner]:
         sandbox.close()
 
 
-def _masked(file_access: FileAccess, planned: Confinement, found: Sequence[Found]) -> list[str]:
+def _masked(file_access: FileAccess, planned: Confinement, found: Sequence[Found]) -> Mapping[str, MaskedText]:
     matchers = file_access.rulebook.for_tool("bash").on_paths
-    return list(StandInFiles(file_access, file_access.tmp).wanted(planned, found, matchers, ()))
+    return StandInFiles(file_access, file_access.tmp).wanted(planned, found, matchers, ())
 
 
 def _credentials(settings: SandboxSettings) -> list[str]:
     return [f"{name}: {', '.join(hosts)}" for name, hosts in settings.credentials.items()]
+
+
+def _registry_tokens(file_access: FileAccess, masked: Mapping[str, MaskedText]) -> list[str]:
+    tokens = CredentialSupply(file_access, file_access.tmp).registry_tokens(os.environ, masked)
+    return sorted({f"{each.name}: {each.host} (from your own settings, for downloads only)" for each in tokens})
 
 
 def _by_level(file_access: FileAccess, mounts: Sequence[Mount], masked: list[str]) -> dict[str, list[str]]:
@@ -64,7 +71,7 @@ def foresee(rulebook: Rulebook) -> dict[str, list[str]] | None:
         with closing(Scanner(file_access)) as scanner:
             found = scanner.run()
         mounts = MountPlanner(file_access, rulebook.for_tool("bash").on_paths).mounts(found)
-        masked = _masked(file_access, Confinement(mounts), found)
+        masked = list(_masked(file_access, Confinement(mounts), found))
     hosts = [
         host for host in rulebook.sandbox_settings.hosts if not any(m.covers_host(host) for m in rulebook.closed_hosts)
     ]
@@ -89,7 +96,8 @@ def caches_of(sandbox: SandboxRunner) -> dict[str, list[str]]:
 def describe(sandbox: SandboxRunner) -> dict[str, Any]:
     settings, file_access = sandbox.rulebook.sandbox_settings, FileAccess.of(sandbox.rulebook, sandbox.status)
     confinement = sandbox.plan(ToolCall("bash"), Placement(confined=True))
-    masked = _masked(file_access, confinement, sandbox.guard.scan()) if sandbox.status.enforces.stand_ins else []
+    masked = _masked(file_access, confinement, sandbox.guard.scan()) if sandbox.status.enforces.stand_ins else {}
+    variables = masked_variables(os.environ, settings)
     return {
         "mode": settings.mode,
         "live": sandbox.engine is not None,
@@ -97,7 +105,7 @@ def describe(sandbox: SandboxRunner) -> dict[str, Any]:
         "differences": list(sandbox.engine.differences) if isinstance(sandbox.engine, DifferingEngine) else [],
         "problem": sandbox.status.problem,
         "remedy": sandbox.status.remedy or None,
-        **_by_level(file_access, confinement.mounts, masked),
+        **_by_level(file_access, confinement.mounts, list(masked)),
         "shared": [mount.path for mount in confinement.mounts if mount.kind == "shared"],
         **caches_of(sandbox),
         "network": list(confinement.hosts),
@@ -105,7 +113,7 @@ def describe(sandbox: SandboxRunner) -> dict[str, Any]:
         "publish": settings.published,
         "sign": settings.signing,
         "limits": [str(each) for each in sandbox.limiter.statuses()] if sandbox.limiter else [],
-        "withheld": sorted([*masked_variables(os.environ, settings), *left_out_variables(os.environ, settings)]),
-        "credentials": _credentials(settings),
+        "withheld": sorted([*variables, *left_out_variables(os.environ, settings)]),
+        "credentials": [*_credentials(settings), *_registry_tokens(file_access, {**variables, **masked})],
         "outside": sandbox.rulebook.outside.listing(),
     }

@@ -163,7 +163,7 @@ def test_a_private_registry(request, box):
         reader.follow("Allow the host")
         shown = reader.follow("Try it")
         assert (registry.take_downloads(), token in shown) == ({"@acme/widgets"}, False)
-        assert re.search(r"Credentials.*\n  .*npm\.test", reader.type("forge sandbox project"))
+        assert "\n  NPM_TOKEN: npm.test (from your own settings" in reader.type("forge sandbox project")
         with box.open_plainly():
             (installed,) = box.run(install)
         assert (greeting("@acme/widgets") in installed, box.questions) == (True, [])

@@ -45,7 +45,7 @@ class CredentialSupply:
         secrets = list(dict.fromkeys(secret for each in masked.values() for secret in each.secrets))
         if not secrets:
             return []
-        found = [*self._listed(secrets), *self._registry_tokens(env, masked)]
+        found = [*self._listed(secrets), *self.registry_tokens(env, masked)]
         if found and self.trust is None:
             from forge.sandbox.secrets.trust import SessionTrust
 
@@ -62,7 +62,8 @@ class CredentialSupply:
                 approval = self._settings.approval_for(name, host)
                 yield from (Credential(name, real, fake, host, approval=approval) for fake, real in reals.items())
 
-    def _registry_tokens(self, env: Mapping[str, str], masked: Mapping[str, MaskedText]) -> list[Credential]:
+    def registry_tokens(self, env: Mapping[str, str], masked: Mapping[str, MaskedText]) -> list[Credential]:
+        """The tokens that the person's own settings tie to a registry, which need no entry in a preset."""
         from forge.sandbox.secrets.registry_tokens import registry_tokens
 
         def secrets_in(source: str) -> Sequence[Secret]:
