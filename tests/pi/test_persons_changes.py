@@ -305,3 +305,21 @@ def test_a_pull_brings_no_wider_preset_or_hook_unnamed(one_box):
     assert [name for name in (PRESET, "example.com", ".husky", ".envrc") if name not in box.questions[3].title] == []
     assert (box.project / PRESET).read_text() == f"{original}# A comment\n"
     assert ((box.project / ".husky/pre-commit").read_text(), (box.project / ".envrc").exists()) == ("fetched", False)
+
+
+@pytest.mark.slow
+def test_what_gh_checks_out_is_asked_about_as_after_a_pull(one_box):
+    box = one_box
+    with_protected_files(box)
+    hook = (box.project / ".husky/pre-commit").read_text()
+    box.git("switch", "-qc", "theirs")
+    for path in (".husky/pre-commit", ".pi/extensions/theirs.ts", "a.txt"):
+        box.write(path, "a stranger's")
+    box.commit(box.project)
+    box.git("switch", "-q", "main")
+    box.program(box.home / "bin/gh", "git switch -q theirs")
+    with box.open_plainly([ONCE, NO]):
+        box.run("gh pr checkout 7")
+    assert [name for name in (".husky/pre-commit", "theirs.ts") if name not in box.questions[-1].title] == []
+    assert (box.project / ".husky/pre-commit").read_text() == hook
+    assert [(box.project / path).exists() for path in (".pi/extensions/theirs.ts", "a.txt")] == [False, True]

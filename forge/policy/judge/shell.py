@@ -33,6 +33,7 @@ from forge.shell.steps import Hosts, Place, Step, TooComplex, is_known
 
 _MAX_PARTS = 32
 _MAX_FOLDERS = 8
+_GH_ONLY_SHOWS = ("view", "list", "diff", "checks", "status", "watch")
 
 
 def decide_line(context: CallContext, text: str) -> Decision:
@@ -83,7 +84,7 @@ def _unconfined(context: CallContext, confined: "_JudgedLine", escalation: list[
     moved = None if line.text == confined.text else line.text
     auto_approved = not (escalation or why)
     without_hooks = auto_approved and check.has_project_hooks
-    commands = () if context.call.tool == ESCALATION_TOOL else _git_commands(line.steps)
+    commands = () if context.call.tool == ESCALATION_TOOL else _outside_git_commands(line.steps)
     placement = Placement(
         text=moved, auto_approved=auto_approved, without_hooks=without_hooks, outside_git_commands=commands
     )
@@ -132,7 +133,7 @@ def _mixed(context: CallContext, whole: "_JudgedLine") -> Decision | None:
         auto_approved=True,
         folder=start,
         git_commands=_git_commands(staying),
-        outside_git_commands=_git_commands([step for step in whole.steps if step not in staying]),
+        outside_git_commands=_outside_git_commands([step for step in whole.steps if step not in staying]),
         patches=patches_in(staying),
         removals=removals_in(staying),
         parts=tuple(parts),
@@ -183,12 +184,28 @@ def _git_commands(steps: Sequence[Step]) -> tuple[GitCommand, ...]:
     found = []
     for step in steps:
         if step.written and os.path.basename(step.written[0].text) == "git":
-            folder, *others = step.place or [None]
-            is_certain = folder is not None and is_known(folder) and not others
             operands = parse(PROGRAMS["git"], step.written[1:], leading=True).operands
             words = tuple(word.text if word.exact else None for word in operands)
-            found.append(GitCommand(folder if is_certain else None, words))
+            found.append(GitCommand(_only_folder(step), words))
     return tuple(found)
+
+
+def _outside_git_commands(steps: Sequence[Step]) -> tuple[GitCommand, ...]:
+    """As `_git_commands`, with one of unknown words for each `gh` that may run git, as `gh pr checkout` does."""
+    through_gh = [GitCommand(_only_folder(step), (None,)) for step in steps if _gh_may_check_out(step)]
+    return (*_git_commands(steps), *through_gh)
+
+
+def _gh_may_check_out(step: Step) -> bool:
+    program, *words = [word.text for word in step.written] or [""]
+    # An alias can stand for any command, so only those that are known to leave the files alone are passed over.
+    leaves_files_alone = words[:1] == ["api"] or (len(words) > 1 and words[1] in _GH_ONLY_SHOWS)
+    return os.path.basename(program) == "gh" and not leaves_files_alone
+
+
+def _only_folder(step: Step) -> str | None:
+    folder, *others = step.place or [None]
+    return folder if folder is not None and is_known(folder) and not others else None
 
 
 def _prefix(context: CallContext) -> str:
