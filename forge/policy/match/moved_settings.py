@@ -8,6 +8,8 @@ from forge.base.paths import inside
 # A place that ends in a slash is a folder.
 _MOVED_BY = (
     (".config/", "XDG_CONFIG_HOME"),
+    (".config/gh", "GH_CONFIG_DIR"),  # For a rule on the folder as a whole.
+    (".config/gh/", "GH_CONFIG_DIR"),
     (".cargo/", "CARGO_HOME"),
     (".gradle/", "GRADLE_USER_HOME"),
     (".npmrc", "NPM_CONFIG_USERCONFIG"),

@@ -17,6 +17,7 @@ from forge.masking.known import KnownValue
 from forge.masking.spellings import known_values
 from forge.masking.stand_ins import MAX_BYTES, Secret, masked_variable
 from forge.policy.file_access import FileAccess
+from forge.policy.match.moved_settings import moved_places
 from forge.policy.protected.masked_files import secrets_in
 from forge.policy.rulebook import Rulebook
 from forge.sandbox.engines.base import on_path
@@ -29,6 +30,8 @@ MAX_REPOSITORIES = 20
 MAX_IN_A_FOLDER = 500
 
 _AS_GIT_SETTINGS = "/.gitconfig"
+# Git and `gh` run outside the sandbox, where they read these and can print a token, as `gh auth status -t` does.
+_LOGINS = (".config/gh/hosts.yml", ".git-credentials", ".config/git/credentials")
 _Versions = list[tuple[str, bytes]]
 
 
@@ -77,7 +80,7 @@ class _Stamps:
 
 
 class RealValues:
-    """Reads the variables, the masked files, git's settings and the history under one rulebook.
+    """Reads the variables, the masked files, git's settings and logins, and the history under one rulebook.
 
     Each look reads only what has changed. If a look raises, this object must not be used again.
     """
@@ -97,6 +100,9 @@ class RealValues:
         self._variables: set[tuple[str, str]] = set()
         self._files: list[str] = []
         self._folders: list[str] = []
+        home = str(rulebook.layout.home)
+        usual = [os.path.join(home, name) for name in _LOGINS]
+        self._logins = [place for path in usual for place in (path, *moved_places(path, home))]
         self._settings: dict[Repository | None, list[str]] = {}
         self._histories: dict[Repository, CommittedVersions] = {}
         self._add_repository(file_access.repository)
@@ -126,7 +132,7 @@ class RealValues:
         disk = self._rulebook.disk
         sources = [
             *self._new_variables(env),
-            *(_source(path, disk.content(path)) for path in self._stamps.changed(self._files)),
+            *(_source(path, disk.content(path)) for path in self._stamps.changed([*self._files, *self._logins])),
             *self._new_settings(),
             *(_source(*version) for version in (*versions, *self._new_versions())),
         ]

@@ -54,6 +54,19 @@ def test_values_come_from_variables_masked_files_and_gits_settings(work, monkeyp
     ]
 
 
+def test_the_logins_that_git_and_gh_keep_in_files_are_known(work, monkeypatch):
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.setenv("GH_CONFIG_DIR", str(work.home / "moved"))
+    hosts = "github.com:\n    user: the-shops-owner\n    git_protocol: https\n    oauth_token: {}\n"
+    work.write(work.home / ".config/gh/hosts.yml", hosts.format(ONE))
+    work.write(work.home / "moved/hosts.yml", hosts.format(TWO))
+    work.write(work.home / ".git-credentials", f"https://the-shops-owner:{THREE}@git.test\n")
+    forge = work.open(PRESET)
+    assert shown(forge, "the-shops-owner at github.com") == "the-shops-owner at github.com"
+    work.write(work.home / ".config/git/credentials", f"https://me:{FOUR}@git.test\n")
+    assert [value for value in (ONE, TWO, THREE, FOUR) if "[Forge hid" not in shown(forge, value)] == []
+
+
 def test_a_listed_credential_is_a_secret_whatever_its_name(work, monkeypatch):
     monkeypatch.setenv("SHOP_ID", "little-shop-42")
     work.preset("sandbox: {mode: auto, credentials: {SHOP_ID: [api.shop.test]}}", user=True)

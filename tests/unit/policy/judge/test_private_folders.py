@@ -209,7 +209,9 @@ def test_settings_that_a_variable_has_moved_keep_their_rules(work, monkeypatch):
     work.write(work.home / "settings/npm/npmrc", MASKED["~/.npmrc"])
     monkeypatch.setenv("XDG_CONFIG_HOME", str(work.home / "settings"))
     monkeypatch.setenv("NPM_CONFIG_USERCONFIG", str(work.home / "settings/npm/npmrc"))
+    monkeypatch.setenv("GH_CONFIG_DIR", str(work.home / "github"))
     forge = opened(work)
     for masked in ("~/settings/pip/pip.conf", "~/settings/npm/npmrc"):
         assert [forge.tool_call(call).verdict for call in (reading(masked), line(f"cat {masked}"))] == ["deny", "allow"]
     assert (verdicts(forge, "~/settings/gh/hosts.yml"), verdicts(forge, "~/settings/other/a")) == ({"deny"}, {"ask"})
+    assert verdicts(forge, "~/github/hosts.yml") == {"deny"}
