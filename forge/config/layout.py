@@ -228,6 +228,11 @@ def sessions_folder() -> Path:
     return platformdirs.user_cache_path("forge-gate-projects") / "sessions"
 
 
+def parsed_files_folder() -> Path:
+    """Where Forge keeps what it has made of presets and of its own data, so that a start need not parse them."""
+    return user_folder() / "cache"
+
+
 def layers_folder() -> Path:
     """The folder that holds what confined commands have written over the person's package caches."""
     return sessions_folder().with_name("layers")

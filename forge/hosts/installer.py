@@ -1,6 +1,5 @@
 """Finds Node, Pi and a sandbox engine on PATH, or installs them into the user's cache."""
 
-import asyncio
 import json
 import os
 import shutil
@@ -11,8 +10,6 @@ from collections.abc import Callable, Mapping
 from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
-
-from filelock import FileLock
 
 from forge.base.errors import ForgeError
 from forge.base.fs import Disk
@@ -45,6 +42,8 @@ def _once(name: str, build: Callable[[Path], None]) -> Path:
     folder = cache_folder() / name
     marker = folder / ".complete"
     if not marker.exists():
+        from filelock import FileLock
+
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(cache_folder() / f".{name}.lock"):
             if not marker.exists():
@@ -62,6 +61,8 @@ def conda_program(package: str, program: str, spec: str = "") -> Path:
     """Install conda-forge's build of a program unless it is cached, and return its path."""
 
     def build(folder: Path) -> None:
+        import asyncio
+
         try:
             import rattler
         except ImportError:
@@ -145,7 +146,7 @@ def install_pi(version: str) -> Pi:
     return Pi(version, (str(find_node()), str((pi_modules(version) / ".bin" / "pi").resolve())))
 
 
-def fetch_sandbox() -> str | None:
+def fetch_sandbox(cache: Path | None = None) -> str | None:
     """Install this system's engine unless it has one or could not run it. Returns why that failed, if it did.
 
     A failure is only worth a warning, since Landlock needs no download.
@@ -154,7 +155,7 @@ def fetch_sandbox() -> str | None:
     from forge.sandbox.engines import bubblewrap, srt
     from forge.sandbox.engines.select import should_fetch_bubblewrap, uses_srt
 
-    here = Rulebook.of(None, (), find_layout(), Disk())
+    here = Rulebook.of(None, (), find_layout(cache=cache), Disk())
     try:
         if uses_srt():
             npm_install(srt.FOLDER, {srt.PACKAGE: srt.VERSION})

@@ -15,6 +15,7 @@ from forge.analysis.sandbox_report import describe, tried_sandbox
 from forge.base.errors import ForgeError, one_line
 from forge.cli.output import AsJson, complain, say, say_json
 from forge.cli.project import open_gate
+from forge.config.layout import parsed_files_folder
 from forge.hosts.installer import fetch_sandbox
 from forge.policy.decision import Placement, ToolCall
 from forge.sandbox.engines.base import SHELL, Job
@@ -87,14 +88,14 @@ def sandbox(
     # The parser drops `--`, and so takes the first word of `forge sandbox -- ls -l` for the preset.
     if preset is not None and _words_after_dashes() == [preset, *(command or [])]:
         preset, command = None, _words_after_dashes()
-    gate = open_gate(preset)
+    gate = open_gate(preset, parsed_files_folder())
     rulebook = gate.rulebook
     if rulebook.sandbox_settings.mode == "off":
         if preset is None and gate.preset is None:
             raise ForgeError(_NO_PRESET)
         name = "The automatic preset" if preset is None else f"'{preset}'"
         raise ForgeError(f"{name} has no sandbox. Add `sandbox: {{mode: auto}}` to it, or extend coding.")
-    failure = fetch_sandbox()
+    failure = fetch_sandbox(parsed_files_folder())
     with tried_sandbox(rulebook) as box:
         for warning in filter(None, (failure, *box.warnings)):
             complain(f"warning: {warning}")

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from forge.base.bundled import EXTENSION, MATRIX
 from forge.base.errors import ForgeError, printable
 from forge.config.cache import cached
-from forge.config.layout import Layout, user_folder
+from forge.config.layout import Layout, parsed_files_folder
 from forge.config.library import Library
 from forge.engine import Forge
 from forge.engine.checkpoints import RUN_VARIABLE
@@ -184,7 +184,7 @@ class Bridge:
 
     def _files(self) -> tuple[Path | None, Callable[[Layout], Library]]:
         """Return the cache's folder, and the class that reads the presets."""
-        return user_folder() / "cache", Library
+        return parsed_files_folder(), Library
 
     def _start(self, frame: frames.StartFrame) -> Flow[None]:
         if frame["digest"] != extension_digest():
