@@ -108,11 +108,14 @@ class SessionCheckpoints:
         if client:
             client.close()
 
-    def _run(self, session: Session) -> dict[str, Any]:
+    def _run_id(self, session: Session, started: float) -> str:
         """The id follows from the run's start, so a process that replaces this one finds the same."""
-        started = session.run.started if session.run else time.time()
         own = hashlib.sha256(f"{session.host.session_id} {started}".encode(errors="replace")).hexdigest()[:8]
-        id = self._inherited_run or own
+        return self._inherited_run or own
+
+    def _run(self, session: Session) -> dict[str, Any]:
+        started = session.run.started if session.run else time.time()
+        id = self._run_id(session, started)
         return {"id": id, "session": session.host.session_id, "time": started, "prompt": _kept_text(self._prompt)}
 
     def begin_run(self, session: Session, prompt: str | None) -> str | None:
@@ -120,8 +123,8 @@ class SessionCheckpoints:
         self._prompt, self._has_calls, self._is_incomplete = prompt or "", False, False
         if not self._is_attached:
             return None
-        if self.is_on(session):
-            session.emit(effects.export({RUN_VARIABLE: self._run(session)["id"]}))
+        if self.is_on(session) and session.run:
+            session.emit(effects.export({RUN_VARIABLE: self._run_id(session, session.run.started)}))
         return take_notes(store_folder(stores_folder(session.layout), session.layout.root), session.host.session_id)
 
     def _ask_recorder(self, session: Session, type: str, **fields: object) -> Flow["RecorderReply | None"]:

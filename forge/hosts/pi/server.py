@@ -17,6 +17,7 @@ import threading
 # when Pi is no longer there to enforce them.
 _LIFELINE_SECONDS = 30
 _PR_SET_PDEATHSIG = 1
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 
 def _end_with_pi() -> None:
@@ -25,15 +26,15 @@ def _end_with_pi() -> None:
 
 
 def main() -> None:
-    # The protocol moves to private descriptors before any other import, so that nothing a plugin prints or reads can
+    # The protocol moves to private descriptors before Forge is imported, so that nothing a plugin prints or reads can
     # disturb it.
     requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _end_with_pi()
-    # Importing makes no garbage, so the collector stays off until the first reply, to start faster.
-    gc.disable()
+    # Importing makes many objects and no garbage. At Python's own threshold, collecting took an eighth of the start.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     from forge.hosts.pi.bridge import Bridge
     from forge.hosts.pi.dry_run import DryRunBridge
@@ -59,9 +60,6 @@ def main() -> None:
         frame = json.loads(line)
         bridge = bridge or (DryRunBridge() if frame.get("driver") == "dry-run" else Bridge(wake))
         send(bridge.handle(frame))
-        if not gc.isenabled():
-            gc.freeze()
-            gc.enable()
         if frame["type"] == "context":
             bridge.get_ready(is_awaited)
         signal.alarm(0)

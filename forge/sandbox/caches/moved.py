@@ -10,8 +10,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from wcmatch import glob
-
 from forge.policy.protected.cache_folders import CacheFolder
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -33,6 +31,8 @@ def _entered(top: str, path: str) -> Iterator[int]:
 
 
 def _matches(folder: str, patterns: Sequence[str], deadline: float) -> Iterator[str]:
+    from wcmatch import glob
+
     for path in glob.iglob(patterns, root_dir=folder, flags=glob.GLOBSTAR | glob.BRACE):
         if time.monotonic() > deadline:
             return
