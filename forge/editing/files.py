@@ -243,7 +243,7 @@ def rename(layout: Layout, kind: Kind, document: Document, identity: str) -> Cha
     for reference in references(layout, document):
         where = reference.source.path
         if reference.location is None:
-            raise ForgeError(f"{where} seems to name {document.id}, but is too broken to be updated. Mend it first.")
+            raise ForgeError(f"{where} seems to name {document.id}, but is too broken to be updated. Fix it first.")
         draft = drafts.setdefault(where, Draft(layout, Path(where)))
         draft.text = _repointed(draft.source, reference.location, _new_name(reference, document.scope, path)).text
     if path == old.path:
@@ -279,7 +279,7 @@ def as_json(kind: Kind, source: Source) -> str:
     # Without a version, a JSON preset is read as version 1.
     is_yaml = not source.path.lower().endswith(".json")
     if is_yaml and source.get(("tools", "allow")) == []:
-        raise ForgeError("In JSON, `allow: []` can mean no limit. Mend it first.")
+        raise ForgeError("In JSON, `allow: []` can mean no limit. Fix it first.")
     version = {"schemaVersion": PRESET_VERSION} if kind is PRESETS and is_yaml else {}
     data = version | source.data if isinstance(source.data, dict) else source.data
     return json.dumps(data, indent=2, ensure_ascii=False) + "\n"

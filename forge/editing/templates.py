@@ -47,6 +47,6 @@ promptStack: builtin:coding
 """
     },
     POLICIES: {
-        "Standing restrictions": "# Holds under every preset, and only subtracts.\nschemaVersion: 1\nrules: []\n"
+        "Standing restrictions": "# Applies under every preset, and can only restrict.\nschemaVersion: 1\nrules: []\n"
     },
 }

@@ -48,7 +48,7 @@ def _loaded(source: ForeignFile, text: str, layout: Layout) -> Rulebook:
         return Rulebook.of(load_preset(library, library.select(PRESETS, str(path))), (), layout, Disk())
     except ConfigError as problem:
         causes = " ".join(each.message for each in problem.diagnostics)
-        raise ForgeError(f"{source.path}:1: it gives no valid preset: {causes}") from None
+        raise ForgeError(f"{source.path}:1: it cannot be turned into a valid preset: {causes}") from None
 
 
 def _verdict(rulebook: Rulebook, line: str) -> tuple[Verdict, str]:

@@ -23,7 +23,7 @@ def test_without_a_sandbox_the_demo_and_the_doctor_say_why_and_claim_no_more_tha
         "The gate blocked the call that named .env.",
     ]
     assert "a program that you allow can read .env" in demo.stdout
-    assert ("sandbox holds" in doctor.stdout, "has all your rights" in doctor.stdout) == (False, True)
+    assert ("sandbox works" in doctor.stdout, "has all your rights" in doctor.stdout) == (False, True)
     pi.write(".pi/forge/policy.yaml", "sandbox: {mode: required}")
     required = forge_in(pi, "doctor")
     assert (required.returncode, "Every command is denied" in required.stdout) == (1, True)

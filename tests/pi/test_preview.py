@@ -109,7 +109,7 @@ def test_a_pi_without_a_model_is_previewed_with_a_stand_in(bare):
     (bare.agent / "models.json").unlink()
     bare.write("AGENTS.md", "Indent with tabs.")
     done = forge_in(bare, "preview", "pi-mirror")
-    assert ("Indent with tabs." in done.stdout, "stand-in" in done.stderr) == (True, True), done.stderr
+    assert ("Indent with tabs." in done.stdout, "not signed in" in done.stderr) == (True, True), done.stderr
 
 
 def test_the_command_in_pi_has_the_sessions_arguments_model_and_capabilities(pi):

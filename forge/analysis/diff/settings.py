@@ -93,12 +93,12 @@ def _credentials(trials: Trials, lead: str, old: Mapping[str, Sequence[str]], ne
 def _credentials_ceiling(trials: Trials, old: SandboxSettings, new: SandboxSettings) -> None:
     had, has = bool(old.limiting("credentials")), bool(new.limiting("credentials"))
     if had != has:
-        change = f"sandbox.credentials {'now has a' if has else 'no longer has a'} ceiling"
+        change = f"sandbox.credentials {'is now' if has else 'is no longer'} limited by a policy"
         trials.setting("sandbox.credentials", change, had, has, wider=had)
     elif has:
         # What a ceiling allows is what a preset gets that asks for all that it lists.
         before, after = (each._replace(own=each.limiting("credentials")[0]).credentials for each in (old, new))
-        _credentials(trials, "under the ceiling, ", before, after)
+        _credentials(trials, "under the policy, ", before, after)
 
 
 def _amount(limit: int | str | None) -> float:
@@ -152,19 +152,21 @@ def _ceilings(trials: Trials) -> None:
     for key in ("processes", "memory"):
         before, after = ([getattr(each.limits, key) for each in side.ceilings] for side in (old, new))
         lowest = (min(limits, key=_amount, default=None) for limits in (before, after))
-        _limit(trials, key, "the ceiling on ", *lowest)
+        _limit(trials, key, "the policy's limit on ", *lowest)
     for key in _SANDBOX_LISTS:
         field = "local_ports" if key == "localPorts" else key
         name = f"sandbox.{key}"
         had, has = bool(old.limiting(field)), bool(new.limiting(field))
         if had != has:
-            trials.setting(name, f"{name} {'now has a' if has else 'no longer has a'} ceiling", had, has, wider=had)
+            trials.setting(
+                name, f"{name} {'is now' if has else 'is no longer'} limited by a policy", had, has, wider=had
+            )
             continue
         for entry in dict.fromkeys(
             e for settings in (old, new) for c in settings.limiting(field) for e in getattr(c, field)
         ):
             if (fits := _fits_ceilings(new, field, entry)) != _fits_ceilings(old, field, entry):
-                change = f"the ceiling on {name} {'gains' if fits else 'loses'} {entry}"
+                change = f"the policy's limit on {name} {'gains' if fits else 'loses'} {entry}"
                 trials.setting(name, change, *((None, entry) if fits else (entry, None)), wider=fits)
 
 

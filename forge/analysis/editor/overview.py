@@ -82,7 +82,7 @@ def overview(workspace: Workspace, kind: Kind, path: Path, inventory: Inventory)
         facts = {"Model": f"{model.model.provider}/{model.model.id}", "Thinking": model.thinking_level}
         return Overview(model.description or model.name, facts | {"Preset": preset.key if preset else "None"})
     facts = {"Tools denied": _listed(model.tools.deny), "Rules": str(len(model.rules))}
-    return Overview("It holds under every preset and under none, and only subtracts.", facts)
+    return Overview("It applies with any preset or none, and can only restrict.", facts)
 
 
 def binding(workspace: Workspace, path: Path, index: int) -> tuple[Overview, Overview]:

@@ -133,7 +133,7 @@ def _notes(workspace: Workspace, selector: str, case: Case, decision: Decision) 
     try:
         if gate.preset and gate.preset.model.auto_activate and (live := started_plainly(gate)):
             verdict = decide(live, case).decision.verdict
-            yield f"When Pi starts without --preset, {', '.join(restricted_by(live))} holds too. Together: {verdict}."
+            yield f"When Pi starts without --preset, {', '.join(restricted_by(live))} applies too. Together: {verdict}."
     except ForgeError as problem:
         yield f"Without --preset, Forge would stop here: {problem}"
 

@@ -63,7 +63,7 @@ def recognise(source: ForeignFile) -> str:
     if source.data.keys() & {"permission", "tools", "bash"}:
         choice = f"Add --from {OPENCODE} or --from {PI_PERMISSIONS}."
         raise source.problem_at(["permission"], f"two formats look like this, and their defaults differ. {choice}")
-    raise source.problem(1, f"this is no permission file that Forge knows. It reads {', '.join(FORMATS)}.")
+    raise source.problem(1, f"this is not a permission file that Forge knows. It reads {', '.join(FORMATS)}.")
 
 
 def require_shape(source: ForeignFile, name: str) -> None:

@@ -79,7 +79,7 @@ def _outside(found: Permissions, clause: Clause) -> None:
     """Adds a clause of `external_directory`, which is about paths outside the project."""
     if not clause.pattern.endswith("*"):
         if clause.verdict == "allow":
-            clause.lose("OpenCode holds it against FOLDER/*, so without a last * it allowed nothing.")
+            clause.lose("OpenCode matches it against FOLDER/*, so without a last * it allowed nothing.")
             return
         clause = clause._replace(pattern=f"{clause.pattern.rstrip('/')}/*", only_tightens=True)
     for scope in _OUTSIDE:
@@ -88,7 +88,7 @@ def _outside(found: Permissions, clause: Clause) -> None:
 
 def _add(found: Permissions, tool: str, clause: Clause) -> None:
     if tool in _NOT_IN_PI:
-        clause.lose(f"Pi has no {tool} for Forge to gate.", harmless=tool not in ("skill", "doom_loop"))
+        clause.lose(f"Pi has no {tool} for Forge to restrict.", harmless=tool not in ("skill", "doom_loop"))
     elif tool in _EDITING and clause.verdict == "allow":
         clause.lose(f"OpenCode judges {tool} as edit, so it allowed nothing.")
     elif tool in _EDITING:

@@ -105,7 +105,7 @@ class Cards:
         shown = found[(page - 1) * PAGE : page * PAGE]
         with self._holder.clear():
             if not isinstance(self._form.get(self._at), list | None):
-                widgets.empty(f"{'.'.join(map(str, self._at))} is not a list. Mend it in the text view.")
+                widgets.empty(f"{'.'.join(map(str, self._at))} is not a list. Fix it in the text view.")
             elif not shown:
                 widgets.empty("None matches." if search else self._listing.when_empty)
             with ui.column().classes("cards") as column:

@@ -153,7 +153,7 @@ def checkpoints_section(form: Form) -> None:
 def sandbox_section(form: Form) -> None:
     at, is_policy = ("sandbox",), form.file.kind is POLICIES
     if is_policy:
-        widgets.hint("A mode holds under every preset. A list that is set is a ceiling on the preset's, even if empty.")
+        widgets.hint("A mode applies under every preset. A list that is set limits the preset's, even if empty.")
         Field(form, Sandbox, "mode", at, about=_CEILINGS["mode"], unset="(left to the preset)")
     else:
         widgets.hint("In a sandbox the kernel holds commands to the path rules, so far fewer of them need a question.")

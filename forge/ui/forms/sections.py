@@ -232,7 +232,7 @@ def form_view(file: OpenFile) -> None:
         for name in sections:
             ui.tab(name)
     tabs.classes("sections").on_value_change(choose).set_visibility(len(sections) > 1)
-    unreadable = "The form cannot show this text. Mend the error below in the text view."
+    unreadable = "The form cannot show this text. Fix the error below in the text view."
     live_query = LiveQuery(box("pane"), question, draw, failed=lambda _: widgets.empty(unreadable))
     file.replaced.listen(live_query.box, live_query.poke)
     # Ticking a tool copies the inherited list into the file, so the form must have the parent's current list.

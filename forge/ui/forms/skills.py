@@ -82,7 +82,7 @@ class SkillList:
 
     def _failed(self, _: ForgeError) -> None:
         self._show({})
-        widgets.hint("Once the errors are mended, this shows which skills are allowed.")
+        widgets.hint("Once the errors are fixed, this shows which skills are allowed.")
 
     def _ticked(self, name: str, event: Any) -> Any:
         return None if self._is_syncing else widgets.guarded(partial(self._write, name, on=event.value))()

@@ -92,7 +92,7 @@ class Picker:
 
     def _failed(self, _: ForgeError) -> None:
         self._show(_Outcome({}, set()))
-        widgets.hint("Once the errors are mended, this shows where each tool stands.")
+        widgets.hint("Once the errors are fixed, this shows where each tool stands.")
 
     def _search(self, wanted: str) -> None:
         self._form.memory.searches[self._at] = wanted
@@ -179,7 +179,7 @@ class Picker:
         def change(source: Source) -> Source:
             known = source.get(column.at, inherited.value if inherited else None) or []
             if not isinstance(known, list):
-                raise ForgeError(f"{'.'.join(map(str, column.at))} is not a list. Mend it in the text view first.")
+                raise ForgeError(f"{'.'.join(map(str, column.at))} is not a list. Fix it in the text view first.")
             new = [*known, *(n for n in free if n not in known)] if on else [n for n in known if n not in free]
             is_needless = not new and (column == _DENY or self._form.file.kind is not PRESETS)
             return source.remove(column.at, prune=True) if is_needless else source.put(column.at, new)

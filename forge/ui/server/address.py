@@ -44,7 +44,9 @@ def _listen(layout: Layout, port: int | None) -> socket.socket:
         return socket.create_server((HOST, _preferred_port(layout) if port is None else port))
     except OSError as problem:
         if port is not None:
-            raise ForgeError(f"Port {port} cannot be used: {os.strerror(problem.errno or 0)}.") from problem
+            raise ForgeError(
+                f"Port {port} cannot be used: {os.strerror(problem.errno or 0)}. Give another --port."
+            ) from problem
         return socket.create_server((HOST, 0))
 
 

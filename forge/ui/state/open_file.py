@@ -145,7 +145,7 @@ class OpenFile:
 
     def require_applied(self) -> None:
         if unapplied := list(self.unapplied.values()):
-            raise ForgeError(f"Not saved. {unapplied[0]} Mend the field, or press Drop what was not applied.")
+            raise ForgeError(f"Not saved. {unapplied[0]} Fix the field, or press Drop what was not applied.")
 
     def require_writable(self) -> None:
         if self.draft.obstacle:

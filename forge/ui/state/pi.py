@@ -63,7 +63,7 @@ class PiView:
         try:
             return await asyncio.wait_for(asyncio.wrap_future(self._link.ask(question, **fields)), _ANSWER_SECONDS)
         except TimeoutError:
-            raise ForgeError("Pi does not answer.") from None
+            raise ForgeError("Pi does not answer. Check that it is still running.") from None
 
     async def look(self) -> bool:
         """Fetch the session's state, and return whether it has changed."""

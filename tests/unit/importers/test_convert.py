@@ -222,7 +222,7 @@ def test_source_text_stays_text(work, text):
         (CODEX, "prefix_rule(['a'],\ndecision='deny')", ":2: decision"),
         (CODEX, "\nprefix_rule(['a'], 'forbidden', decision='allow')", ":2: prefix_rule has an argument twice"),
         ("a.json", '{"permission": {"bash": "ask"}}', "--from opencode or --from pi-permission-system"),
-        ("package.json", '{"name": "a"}', ":1: this is no permission file"),
+        ("package.json", '{"name": "a"}', ":1: this is not a permission file"),
     ],
     ids=lambda value: str(value)[:20],
 )
