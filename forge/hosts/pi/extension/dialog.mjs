@@ -17,12 +17,21 @@ const COLOURS = { danger: "error", cause: "warning", muted: "muted", added: "too
  */
 const columns = (character) => (/[\u0000-\u00a8\u00b0-\u10ff]/.test(character) ? 1 : 2);
 
-/** @param {string} text @param {number} width */
+/**
+ * Breaks a line into rows and drops no character. A short word moves whole to the next row.
+ * @param {string} text @param {number} width
+ */
 function wrapped(text, width) {
   const rows = [""];
   let used = 0;
   for (const character of text.replaceAll("\t", "    ")) {
-    if ((used += columns(character)) > width) [used] = [columns(character), rows.push("")];
+    if ((used += columns(character)) > width) {
+      const full = rows[rows.length - 1];
+      const lastWord = full.slice(full.lastIndexOf(" ") + 1);
+      const moved = lastWord.length + 1 < width / 4 && lastWord !== full ? lastWord : "";
+      rows.splice(-1, 1, full.slice(0, full.length - moved.length), moved);
+      used = [...moved, character].reduce((sum, each) => sum + columns(each), 0);
+    }
     rows[rows.length - 1] += character;
   }
   return rows;
