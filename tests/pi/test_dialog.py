@@ -1,16 +1,12 @@
 """The question, in a real terminal and over RPC."""
 
-import os
 import re
-import shlex
-import shutil
-import subprocess
 
 import pytest
 from support import eventually, forge_in, on_oldest_and_newest, preset, processes_in, told
+from terminal import Terminal
 
 from forge.engine.answers import NO_BECAUSE
-from forge.hosts.installer import conda_program
 from forge.testing.reply import Reply, call
 
 pytestmark = on_oldest_and_newest
@@ -18,30 +14,11 @@ pytestmark = on_oldest_and_newest
 PRESET = "rules: [{verdict: allow, commands: [ls]}, {verdict: ask, paths: [asked]}]"
 
 
-class Terminal:
-    def __init__(self, scratch, socket):
-        self._tmux = [shutil.which("tmux") or conda_program("tmux", "tmux"), "-u", "-f", os.devnull, "-S", socket]
-        self._env = scratch.env | {"LANG": "C.UTF-8"}
-        line = shlex.join([*scratch.pi.command, "--preset", "p", "Go."])
-        self.tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", scratch.project, line)
-
-    def tmux(self, *arguments):
-        return subprocess.run([*self._tmux, *arguments], env=self._env, capture_output=True, text=True).stdout
-
-    def shows(self, text):
-        try:
-            return eventually(lambda: text in (screen := self.tmux("capture-pane", "-p")) and screen)
-        except AssertionError:
-            pytest.fail(f"{text!r} is not on the screen:\n{self.tmux('capture-pane', '-p')}")
-
-    def press(self, *keys):
-        self.tmux("send-keys", *keys)
-
-
 @pytest.fixture
 def terminal(pi, tmp_path):
     opened = []
-    yield lambda: opened.append(Terminal(pi, tmp_path / "tmux")) or opened[0]
+    command = [*pi.pi.command, "--preset", "p", "Go."]
+    yield lambda: opened.append(Terminal(pi, tmp_path / "tmux", command)) or opened[0]
     opened[0].tmux("kill-server")
     eventually(lambda: not processes_in(pi))
 
