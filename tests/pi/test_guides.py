@@ -277,7 +277,21 @@ def test_upgrading_pi(box):
     assert ("It holds secrets" in told(box), "KEY=value" in told(box)) == (True, False)
 
 
-CLAUDE_SETTINGS = json.dumps({"permissions": {"allow": ["Bash(git log:*)"], "deny": ["Bash(touch:*)"]}})
+CLAUDE_SETTINGS = json.dumps({"permissions": {"allow": ["Bash(git log:*)"], "deny": ["Bash(git push:*)"]}})
+
+
+def assert_logs_and_does_not_push(box):
+    with box.open_plainly((), "--preset", "project:team"):
+        log, push = box.run("git log", "git -C . push")
+    assert ("Start" in log, "denies" in push, box.questions) == (True, True, [])
+
+
+def test_importing(box):
+    box.write(".claude/settings.json", CLAUDE_SETTINGS)
+    with reading(box, "importing.md", after_init=False) as reader:
+        assert "2 carried" in reader.follow("Import the file")
+        assert "deny" in reader.follow("Try it")
+    assert_logs_and_does_not_push(box)
 
 
 def test_for_a_team(box):
@@ -288,9 +302,7 @@ def test_for_a_team(box):
         box.commit()
         box.git("update-ref", "refs/remotes/origin/main", "main")
         assert "No change in what is permitted" in reader.follow("Review each change")
-    with box.open_plainly((), "--preset", "team"):
-        log, push = box.run("git log", "git -C . push")
-    assert ("Start" in log, "denies" in push, box.questions) == (True, True, [])
+    assert_logs_and_does_not_push(box)
 
 
 def test_coming_from_pi_forge(box):
