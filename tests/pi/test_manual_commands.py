@@ -3,7 +3,7 @@
 import re
 
 import manual
-from support import command
+from support import ROOT, command
 
 # These stand for a subcommand of /forge, and have none of their own.
 SHORTCUTS = ("/payload", "/intercept")
@@ -29,3 +29,5 @@ def test_pi_has_each_command_and_its_help_has_each_subcommand_and_flag(pi):
         line for line in with_subcommand if not literal_words(line) <= offered.get(tuple(line.split()[:2]), set())
     ]
     assert unknown == []
+    reference = manual.of_kind("slash", manual.names_on(ROOT / "docs/reference/command-line.md"))
+    assert set(offered) <= {tuple(line.split()[:2]) for line in reference}, "the reference leaves out a command"
