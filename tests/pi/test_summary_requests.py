@@ -141,7 +141,7 @@ def test_a_change_of_model_during_the_turn_never_mixes_two_requests(pi):
 @pytest.mark.parametrize("method", ["soft", "handoff"])
 def test_the_manuals_example_hides_keys_from_every_request(pi, method):
     examples = re.findall(
-        r"^```yaml\n(.*?)^```", (ROOT / "docs/concepts/presets.md").read_text(), re.DOTALL | re.MULTILINE
+        r"^```yaml\n(.*?)^```", (ROOT / "docs/concepts/prompt.md").read_text(), re.DOTALL | re.MULTILINE
     )
     (example,) = [text for text in examples if "sk-" in text]
     preset(pi, example, "review")
