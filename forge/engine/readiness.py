@@ -13,6 +13,7 @@ from forge.engine.checkpoints import SessionCheckpoints
 from forge.engine.sandbox import SessionSandbox
 from forge.policy.decision import ToolCall
 from forge.policy.judge.call import judge
+from forge.policy.match.rule import Matcher
 from forge.session.secrets import SessionSecrets, hides_secrets
 from forge.session.state import Session
 
@@ -44,6 +45,10 @@ def _modules(session: Session) -> Iterator[str]:
         yield from _FOR_THE_SANDBOX
 
 
+def _read_patterns(matcher: Matcher) -> list[str]:
+    return matcher.paths.globs
+
+
 def _list_project(session: Session, give_way: Callable[[], None]) -> None:
     from forge.policy.links.other_names import HiddenFiles
 
@@ -60,6 +65,8 @@ def steps(
     """Processes start after the imports, so that they do not compete with Pi's request for a processor."""
     yield from (partial(import_module, f"forge.{name}") for name in _modules(session))
     yield partial(redact, "a: text")
+    for matcher in session.rulebook.for_tool("bash").on_paths:
+        yield partial(_read_patterns, matcher)
     yield partial(checkpoints.get_ready, session)
     yield partial(sandbox.start_quietly, session)
     yield partial(secrets.prepare, session)

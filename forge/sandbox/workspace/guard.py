@@ -88,11 +88,17 @@ class WorkspaceGuard:
         return self._open_folders.added_to(self._scanner.run())
 
     def look_ahead(self, give_way: Callable[[], None]) -> None:
-        """Make the first scan and compile the patterns that it calls for. `give_way` raises to end this early."""
-        for path, kind in self._scanner.run(give_way):
+        """Make the first scan, and plan mounts for it without making any. `give_way` raises to end this early."""
+        found = self._scanner.run(give_way)
+        for path, kind in found:
             give_way()
             if kind in ("file", "folder"):
                 self._planner.level(path, kind)
+        give_way()
+        self._planner.mounts(found)
+        give_way()
+        # Asking about one protected path compiles the patterns by which the check after a call sorts all of them.
+        self._protections.of(f"{self._file_access.root}/.git/config")
 
     def scanners(self) -> list[Scanner]:
         """Those of the project and of the open folders. Any thread may call this."""
