@@ -94,7 +94,9 @@ class KnownSecrets:
         """The text with a marker in the place of each value. By default the marker names the value's key."""
         if not self._by_start or len(text) < MIN_SPELLING:
             return text
-        hits = [*self._hits(text), *(hit for each in _LINE_BREAKS for hit in self._wrapped_hits(text, each))]
+        hits = list(self._hits(text))
+        if "\n" in text or "\\n" in text:
+            hits += (hit for each in _LINE_BREAKS for hit in self._wrapped_hits(text, each))
         if is_shortened:
             hits += self._shortened_hits(text)
         pieces, done = [], 0

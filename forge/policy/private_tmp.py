@@ -48,8 +48,11 @@ class PrivateTmp(Disk):
         reached, pending, links = "/", self.as_seen(path).split("/")[::-1], 0
         while pending:
             name = pending.pop()
-            step = os.path.normpath(os.path.join(reached, name))
-            if links < _MAX_LINKS and name not in ("", ".", "..") and (target := self._disk.link(self.on_disk(step))):
+            if name in ("", ".", ".."):
+                reached = os.path.dirname(reached) if name == ".." else reached
+                continue
+            step = f"{reached.rstrip('/')}/{name}"
+            if links < _MAX_LINKS and (target := self._disk.link(self.on_disk(step))):
                 links += 1
                 pending += target.split("/")[::-1]
                 reached = "/" if target.startswith("/") else reached

@@ -20,6 +20,7 @@ _MOVED_BY = (
     (".config/pip/pip.conf", "PIP_CONFIG_FILE"),
     (".config/uv/uv.toml", "UV_CONFIG_FILE"),
 )
+_USUAL_PLACES = tuple(usual for usual, _ in _MOVED_BY)
 
 
 def _moves() -> Iterator[tuple[str, str]]:
@@ -33,6 +34,8 @@ def _moves() -> Iterator[tuple[str, str]]:
 def moved_places(path: str, home: str) -> Iterator[str]:
     """Where else the tools look for what usually lies at this path."""
     in_home = path.removeprefix(f"{home}/")
+    if not in_home.startswith(_USUAL_PLACES):
+        return
     for usual, moved in _moves():
         if in_home.startswith(usual) if usual.endswith("/") else in_home == usual:
             yield os.path.normpath(os.path.join(moved, in_home.removeprefix(usual)))
