@@ -46,6 +46,11 @@ def test_the_panes_and_the_review_cover_the_whole_project(editor, pi):
     preset(pi, "extends: coding\ntools: {deny: [bash, edit, write]}\n", "bare")
     editor.start("bare")
     expect(editor.problems).to_have_text("No problems.")
+    editor.retype("extends: coding\nsandbox: {mode: off}\nsistem: x\n")
+    expect(editor.problems).to_contain_text("sistem")
+    editor.retype("extends: coding\nsandbox: {mode: off}\n")
+    expect(editor.problems).to_have_text("No problems.")
+    editor.retype((base.parent / "bare.yaml").read_text())
     editor.open("base")
     for text, said in (
         ("id: other\n" + DENIES, "there is no preset 'base'"),
@@ -71,11 +76,12 @@ def test_the_panes_and_the_review_cover_the_whole_project(editor, pi):
 
 
 def test_the_preview_follows_a_context_file_and_does_not_blame_the_edit(editor, pi):
-    path = preset(pi, "mode: append\nitems:\n  - {id: role, role: system, content: Old words.}\n")
+    path = preset(pi, "mode: append\nitems:\n  - {role: system, content: Idle., enabled: false}\n  - {role: system, content: Old words.}\n")
     pi.write("AGENTS.md", "First advice.")
     editor.start("p")
     editor.pane("Preview")
     expect(editor.results).to_contain_text("First advice.", timeout=60_000)
+    expect(editor.results).to_contain_text("item 2 (system)")
     pi.write("AGENTS.md", "Second advice.")
     expect(editor.results).to_contain_text("Second advice.", timeout=60_000)
     editor.retype(path.read_text().replace("Old", "New"))

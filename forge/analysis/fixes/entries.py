@@ -7,8 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from wcmatch import glob
-
+from forge.base import globs
 from forge.base.fs import Disk
 from forge.base.secrets import REDACTED
 from forge.config.layout import Layout
@@ -34,10 +33,10 @@ def pattern_for(path: str, layout: Layout, file: str, *, with_contents: bool = F
     Only a project's own file gets a relative pattern. In any other, that would hold in every project.
     """
     anchors = [(".", layout.seen_from(file).root)] if layout.place_of(file) else []
-    pattern = glob.escape(path)
+    pattern = globs.escape(path)
     for anchor, base in reversed([*anchors, ("~", layout.home)]):
         if Path(path).is_relative_to(base):
-            pattern = anchor if Path(path) == base else f"{anchor}/{glob.escape(os.path.relpath(path, base))}"
+            pattern = anchor if Path(path) == base else f"{anchor}/{globs.escape(os.path.relpath(path, base))}"
     if with_contents:
         return f"{pattern.rstrip('/')}/**"
     return "./." if pattern == "." else pattern

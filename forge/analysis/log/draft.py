@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from wcmatch import glob
-
+from forge.base import globs
 from forge.base.errors import ForgeError
 from forge.base.fs import Disk
 from forge.config.layout import Layout, find_layout
@@ -49,7 +48,7 @@ class _Draft:
             self.writes_known = False
             return
         relative = os.path.relpath(real := self._disk.resolve(path), layout.root)
-        pattern = glob.escape(real if relative.startswith("../") else f"./{relative}")
+        pattern = globs.escape(real if relative.startswith("../") else f"./{relative}")
         self.written.add(f"{pattern}/**" if below else pattern)
 
 

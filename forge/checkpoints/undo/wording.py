@@ -16,7 +16,8 @@ def nothing_to_do(action: str) -> str:
 def heading(proposal: UndoProposal) -> str:
     if proposal.unfinished:
         return f"Finish {proposal.selected.title}"
-    return f"{'Take back' if proposal.request.action == 'undo' else 'Bring back'} {proposal.selected.title}"
+    verb = "Take back" if proposal.request.action == "undo" else "Bring back"
+    return f"{verb}{' part of' if proposal.request.paths else ''} {proposal.selected.title}"
 
 
 def proposal_lines(proposal: UndoProposal, limit: int | None = None) -> Iterator[str]:
