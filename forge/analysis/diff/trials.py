@@ -151,13 +151,13 @@ class Trials:
 
         The plain calls may all be decided by another rule, which would hide the atom's effect.
         """
+        yield from self.calls.fitting(atom, tools)
         narrowed = [each for each in map(atom.narrowed, self._parts) if each]
         if atom.command:
             # A deny or ask entry also applies behind an allowed runner, so the command is tried behind each of the
             # others.
             starts = (part.value for part in self._parts if part.kind == "command" and "*" not in part.value)
             narrowed += [replace(atom, command=Selector("command", (*start, *atom.command.value))) for start in starts]
-        yield from self.calls.fitting(atom, tools)
         for tool in tools:
             backgrounds = self._backgrounds(atom, tool)
             for variant in (atom, *narrowed):
