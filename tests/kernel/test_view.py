@@ -3,6 +3,7 @@
 import os
 import shlex
 import socket
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -235,3 +236,14 @@ def test_a_hidden_root_gets_the_systems_folders_and_a_file_can_be_shown_in_dev(a
     shown = ("/dev/.shown", Level.READ_ONLY, "file", any_way.write(any_way.session / "shown", "text"))
     line = "cat /dev/.shown /dev/null && ! touch /dev/.shown && test -d /proc/self && ! test -e /etc"
     assert any_way.run(line, hidden("/", "folder"), *programs, shown) == "text"
+
+
+@pytest.mark.only_on("bubblewrap", "Landlock shows the machine's /dev")
+@pytest.mark.parametrize("starts_later", [False, True])
+def test_a_command_gets_a_name_for_a_terminal_only_if_it_writes_to_one(any_way, starts_later):
+    outer, inner = os.openpty()
+    with open(outer, "rb"), open(inner, "rb"):
+        for output, name in ((inner, "/dev/console\n"), (subprocess.DEVNULL, "not a tty\n")):
+            line, env, shell = any_way.launch("tty >name", starts_later=starts_later)
+            subprocess.run([shell, "-c", line], env=env, stdin=inner, stdout=output)
+            assert (any_way.project / "name").read_text() == name

@@ -53,6 +53,10 @@ _INIT_PRIVILEGE = (
 _PRELUDE_PRIVILEGE = (*_MAY_MOUNT, "--cap-add", "CAP_SETFCAP")
 _VIEW_SCRIPT = os.path.join(os.path.dirname(init.__file__), "view.py")
 _HANDOVER = "/dev/.forge-ports"
+# A command that writes to a terminal finds it under a name, as some programs require. Only the shell that starts the
+# line can know whether there is one.
+_FIND_TERMINAL = "terminal=; [ -t 1 ] && { terminal=$(/usr/bin/tty <&3) || terminal=; } 3<&1 2>/dev/null"
+_SHOW_TERMINAL = '${terminal:+--dev-bind-try "$terminal" /dev/console}'
 _MAX_HANDED = 253
 """The most descriptors that Linux passes in one message."""
 _TRY_NAMESPACE = """
@@ -201,8 +205,9 @@ class PerCallBubblewrap:
 
     def _line(self, join: Sequence[str], content: bytes, helper: Sequence[str], job: Job, file: str) -> CommandLine:
         Path(file).write_bytes(content)
-        start = shlex.join([*join, self._program, "--args", "3", *helper, job.shell, "-c"])
-        return CommandLine(f'exec {start} "${COMMAND_VARIABLE}" 3<{shlex.quote(file)}', {COMMAND_VARIABLE: job.command})
+        start, shell = shlex.join([*join, self._program, "--args", "3"]), shlex.join([*helper, job.shell, "-c"])
+        line = f'{_FIND_TERMINAL}; exec {start} {_SHOW_TERMINAL} {shell} "${COMMAND_VARIABLE}" 3<{shlex.quote(file)}'
+        return CommandLine(line, {COMMAND_VARIABLE: job.command})
 
     def cap_processes(self, count: int) -> bool:
         if process_cap.has_rlimit():
