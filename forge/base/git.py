@@ -161,11 +161,11 @@ class RepositoryFinder:
         self._disk = disk
         self._known: dict[str, Repository | None] = {}
 
-    def holding(self, path: str) -> Repository | None:
-        """The repository around the folder in which an absolute path lies."""
-        passed, folder = [], path.rpartition("/")[0] or "/"
+    def holding(self, path: str, *, may_be_at_top: bool = True) -> Repository | None:
+        """The repository around an absolute path. A caller that knows of no `.git` beside it can spare that look."""
+        passed, folder = list[str](), path.rpartition("/")[0] or "/"
         while folder not in self._known:
-            if _is_tree(folder, self._disk):
+            if (passed or may_be_at_top) and _is_tree(folder, self._disk):
                 self._known[folder] = repository_at(folder, self._disk)
             elif folder == "/":
                 self._known[folder] = None

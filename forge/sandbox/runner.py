@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from forge.base.git import RepositoryFinder
 from forge.base.paths import inside
 from forge.policy.approvals import Approval, grants_in, hosts_in, ports_in
 from forge.policy.decision import Placement, ToolCall
@@ -317,10 +318,12 @@ class SandboxRunner:
         file = os.path.join(self.folder, f"call-{next(self._numbers)}")
         env = environment.confined_environment(job.env, self.rulebook, self._file_access)
         uncovered = UncoveredFiles(placement, protections, self.guard.history)
-        links, shows_fakes = HardLinks.of(self._file_access).to(found), self.engine.enforces.stand_ins
+        links, repositories = HardLinks.of(self._file_access).to(found), RepositoryFinder(self.rulebook.disk)
         planned = uncovered.left_open_in(self._plans.confinement(call, placement, found, lifted, links))
         opened, matchers = self._plans.opened_for(placement), self._plans.matchers_for(call)
-        stand_ins = self._stand_ins.wanted(planned, found, matchers, opened, links) if shows_fakes else {}
+        stand_ins = {}
+        if self.engine.enforces.stand_ins:
+            stand_ins = self._stand_ins.wanted(planned, found, matchers, opened, links, repositories)
         with_caches = self._caches.provide(planned, found, matchers, env, stand_ins)
         substitutes = Substitutes(
             protections,
@@ -331,7 +334,7 @@ class SandboxRunner:
             f"{file}-copies",
             self._stand_ins,
         )
-        substitutes.mount(self.engine, stand_ins, may_write=not placement.argument)
+        substitutes.mount(self.engine, stand_ins, repositories, may_write=not placement.argument)
         index_care = IndexCare(substitutes, self.guard, self.engine, f"{file}-git", self._index_memory)
         index_care.prepare()
         fakes = environment.fakes_of(job.env, stand_ins, self.rulebook.sandbox_settings)

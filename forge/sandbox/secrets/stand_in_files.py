@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -56,10 +56,11 @@ class _Made(NamedTuple):
 
     stand_in: MaskedText | None
     sources: list[str]
-    """The file, its examples, and the folders in which an example could appear."""
+    """The file, its examples, and the folders in which an example or a `.git` could appear."""
     stamps: list[object]
     git_index: object
     """The stamp of the index that may hold the file."""
+    lies_beside_git: bool
 
 
 class StandInFiles:
@@ -81,8 +82,12 @@ class StandInFiles:
         matchers: Sequence[Matcher],
         opened: Sequence[Opening],
         hard_links: Sequence[HardLink] | None = None,
+        repositories: RepositoryFinder | None = None,
     ) -> dict[str, MaskedText]:
-        """Return a call's stand-ins, by the path at which it sees each."""
+        """Return a call's stand-ins, by the path at which it sees each.
+
+        The last two arguments are for a caller that needs them too, so that the disk is asked only once.
+        """
         others = [matcher for matcher in matchers if not matcher.rule.mask]
         if len(others) == len(matchers):
             return {}
@@ -90,7 +95,8 @@ class StandInFiles:
             self._without_masks = MountPlanner(self._file_access, others, opened)
         unmasked, level = Confinement(self._without_masks.mounts(found, (), hard_links)), self._without_masks.level
         masked = [each for each in self._masked_in(planned, unmasked, found) if level(each.path) > Level.HIDDEN]
-        return self._in_closed_folders(planned, found, matchers, opened) | self._stand_ins_of(masked)
+        stand_ins = self._stand_ins_of(masked, repositories or RepositoryFinder(Disk()))
+        return self._in_closed_folders(planned, found, matchers, opened) | stand_ins
 
     def _masked_in(self, planned: Confinement, unmasked: Confinement, found: Sequence[Found]) -> list[_Masked]:
         """The files that the first plan hides and the second does not."""
@@ -115,33 +121,34 @@ class StandInFiles:
             if mount_at(path).level is Level.HIDDEN < unmasked_at(path).level
         ]
 
-    def _stand_ins_of(self, masked: Sequence[_Masked]) -> dict[str, MaskedText]:
+    def _stand_ins_of(self, masked: Sequence[_Masked], repositories: RepositoryFinder) -> dict[str, MaskedText]:
         """A project may have hundreds of masked files, so one is read again only if its stand-in could differ."""
         access, settings = self._file_access, self._file_access.rulebook.sandbox_settings
         made_under = (settings.kept_names, settings.listed_names, set(access.git_settings), moved_settings())
         earlier = self._made if made_under == self._made_under else {}
-        repositories, indexes = RepositoryFinder(Disk()), dict[Repository | None, object]({None: None})
-        latest = {}
+        latest, indexes = {}, dict[Repository | None, object]({None: None})
         for file in masked:
+            made = earlier.get(file)
+            if made and made.stamps != list(map(stamp_of, made.sources)):
+                made = None
+            repository = None
             # As in `_under_names`, a repository elsewhere does not count.
-            is_ours = file.is_in_project or access.is_temporary(file.real)
-            repository = repositories.holding(file.real) if is_ours else None
+            if file.is_in_project or access.is_temporary(file.real):
+                repository = repositories.holding(file.real, may_be_at_top=made is None or made.lies_beside_git)
             if repository and repository not in indexes:
                 indexes[repository] = stamp_of(repository.index_file)
-            made, index = earlier.get(file), indexes[repository]
-            if not (made and made.git_index == index and made.stamps == list(map(stamp_of, made.sources))):
-                made = self._make(file, index)
-            latest[file] = made
+            index = indexes[repository]
+            latest[file] = made if made and made.git_index == index else self._make(file, index)
         self._made, self._made_under = latest, made_under
         return {file.path: made.stand_in for file, made in latest.items() if made.stand_in}
 
     def _make(self, file: _Masked, index: object) -> _Made:
         """Each stamp is taken before what it stands for is read, so that a change in between shows at the next look."""
-        read_as = self._read_as(file.names)
-        stamps = {path: stamp_of(path) for path in (file.real, *map(os.path.dirname, read_as))}
+        read_as, folder = self._read_as(file.names), os.path.dirname(file.real)
+        stamps = {path: stamp_of(path) for path in {file.real, folder, *map(os.path.dirname, read_as)}}
         stamps |= {path: stamp_of(path) for name in read_as for path in example_paths(name) if os.path.lexists(path)}
         stand_in = self._under_names(file.real, file.names) if os.path.isfile(file.real) else None
-        return _Made(stand_in, list(stamps), list(stamps.values()), index)
+        return _Made(stand_in, list(stamps), list(stamps.values()), index, os.path.lexists(f"{folder}/.git"))
 
     def _read_as(self, names: Sequence[str]) -> list[str]:
         return [self._file_access.read_as(self._file_access.on_disk(name)) for name in names]
@@ -213,3 +220,13 @@ class StandInFiles:
             # Some tools refuse a file of logins that others may read.
             file.chmod(0o700 if is_executable else 0o600)
         return path
+
+    def files_with(self, contents: Iterable[tuple[bytes, bool]]) -> list[str]:
+        """As `file_with`, for pairs of its arguments. One listing spares a look at each file."""
+        present = set(os.listdir(self._folder)) if os.path.isdir(self._folder) else set()
+        return [
+            f"{self._folder}/{name}"
+            if (name := _file_name(data, is_executable)) in present
+            else self.file_with(data, is_executable=is_executable)
+            for data, is_executable in contents
+        ]

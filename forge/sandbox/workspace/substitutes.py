@@ -73,7 +73,9 @@ class Substitutes:
         self._passed_over: list[PassedOver] = []
         self._count = 0
 
-    def mount(self, engine: Engine, masked: Mapping[str, MaskedText], *, may_write: bool) -> None:
+    def mount(
+        self, engine: Engine, masked: Mapping[str, MaskedText], repositories: RepositoryFinder, *, may_write: bool
+    ) -> None:
         """`masked` has the stand-ins of the masked files, by the path at which the call sees each.
 
         Without `may_write`, the call gets no copies, since nobody would look at them when it has run.
@@ -85,7 +87,7 @@ class Substitutes:
         self._masked = {real: text for real, text in texts.items() if mount_at(as_seen(real)).level is Level.HIDDEN}
         self.stand_ins = {real: StandIn(text.data, os.access(real, os.X_OK)) for real, text in self._masked.items()}
         settings = self._for_a_new_repository(can_mount=engine.can_redirect)
-        info_files = self._pass_over_closed_files()
+        info_files = self._pass_over_closed_files(repositories)
         for real in self._masked.keys() & self._filtered.keys():
             self.masked_by_tree.setdefault(self._filtered[real], {})[real] = self._masked[real]
         if isinstance(engine, SupervisedEngine):
@@ -154,10 +156,9 @@ class Substitutes:
         return f"{self.folder}/{self._count}"
 
     def _show(self, by_seen_path: Mapping[str, StandIn]) -> None:
-        self.confinement = self.confinement.with_mounts(
-            Mount(path, Level.READ_ONLY, "file", self._files.file_with(each.data, is_executable=each.is_executable))
-            for path, each in by_seen_path.items()
-        )
+        sources = zip(by_seen_path, self._files.files_with(by_seen_path.values()), strict=True)
+        mounts = [Mount(path, Level.READ_ONLY, "file", source) for path, source in sources]
+        self.confinement = self.confinement.with_mounts(mounts)
 
     def _in_reach(self, mounts: Iterable[Mount]) -> list[tuple[Mount, str]]:
         """The mounts on paths that a command could otherwise write, each with that path on the real disk."""
@@ -206,14 +207,14 @@ class Substitutes:
         self._show({path: StandIn(text, is_executable=False) for path, text in shown})
         return settings | FILTER_SETTINGS
 
-    def _pass_over_closed_files(self) -> dict[str, bytes]:
+    def _pass_over_closed_files(self, repositories: RepositoryFinder) -> dict[str, bytes]:
         """Any program may start git, so stand-ins are passed over in every call. Git cannot stage a hidden file."""
         closed = dict.fromkeys(self.stand_ins, Level.HIDDEN)
         if self._names_git:
             mounts = (each for each in self.confinement.mounts[1:] if each.level < Level.WRITABLE)
             others = (each for each in mounts if each.kind != "link" and each.path not in closed)
             closed |= {real: mount.level for mount, real in self._in_reach(others)}
-        by_tree = self._by_tree(closed)
+        by_tree = self._by_tree(closed, repositories)
         passed_over = [each for git, levels in by_tree.values() if (each := self._pass_over(git, levels))]
         self._passed_over = passed_over
         # A command that names one of these files means to change it.
@@ -232,9 +233,11 @@ class Substitutes:
                     self.stand_ins.pop(path, None)
         return info_files
 
-    def _by_tree(self, closed: Mapping[str, Level]) -> dict[Repository, tuple[Git, dict[str, Level]]]:
+    def _by_tree(
+        self, closed: Mapping[str, Level], repositories: RepositoryFinder
+    ) -> dict[Repository, tuple[Git, dict[str, Level]]]:
         """Sort paths by working tree. One is left out if a command can write neither it nor its tree's index."""
-        repositories, in_reach = RepositoryFinder(self.protections.rulebook.disk), self._file_access.in_reach
+        in_reach = self._file_access.in_reach
         sorted_out: dict[Repository | None, dict[str, Level]] = {}
         for real, level in closed.items():
             if "/.git/" not in f"{real}/":
