@@ -156,6 +156,11 @@ class _Folder:
         self.found: list[Found] = []
         self.children: dict[str, _Folder] = {}
 
+    @property
+    def has_nothing_to_find(self) -> bool:
+        """Whether no name is looked for here, as in a hidden `~/.ssh`. No change in such a folder alters the scan."""
+        return not self.searched and self.pending_globs.fixed_names == set() and self.path != TMP
+
 
 def _stamp_of(folder: _Folder) -> tuple[int, int]:
     try:
@@ -294,6 +299,8 @@ class Scanner:
         self._polled = []
         while pending:
             folder = pending.pop()
+            if folder.has_nothing_to_find:
+                continue
             if folder.stamp is None or not folder.watched:
                 give_way()
                 self._refresh(folder, deadline)
