@@ -297,7 +297,7 @@ class SessionSandbox:
         """Finish a call, asking about what it changed, and return what the model is told beside its output."""
         from forge.engine.changes import settle_changes
         from forge.engine.refusal_reports import report_refusals
-        from forge.sandbox.runner import CallReport
+        from forge.sandbox.begun_call import CallReport
 
         ticket, sandbox = self._tickets.pop(call, None), self._sandbox
         if ended := self._running_outside.pop(call, None):

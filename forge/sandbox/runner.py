@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from forge.base.git import RepositoryFinder
 from forge.base.paths import inside
@@ -19,6 +19,7 @@ from forge.policy.private_tmp import TMP
 from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import SandboxStatus
 from forge.sandbox import environment, foresight
+from forge.sandbox.begun_call import BegunCall, CallReport
 from forge.sandbox.caches.provider import CacheProvider, Provided
 from forge.sandbox.call_plans import CallPlans
 from forge.sandbox.consent import Consent, NobodyToAsk
@@ -31,20 +32,17 @@ from forge.sandbox.index_care import IndexCare, IndexMemory
 from forge.sandbox.limits import Limiter
 from forge.sandbox.live.running_view import Launched, covers_in
 from forge.sandbox.net import node_proxy, proxy
-from forge.sandbox.net.permits import Permit
 from forge.sandbox.network import CALL_VARIABLE, Network
 from forge.sandbox.outside_checkouts import OutsideCheckouts
 from forge.sandbox.plan.hard_links import HardLinks
 from forge.sandbox.plan.mounts import Confinement, SandboxError
 from forge.sandbox.plan.tool_folders import ToolFolders
-from forge.sandbox.refusals import Refusal
 from forge.sandbox.secrets.credential_supply import CredentialSupply
-from forge.sandbox.secrets.fake_notes import CallsFakes, FakeNote, FakeNotes
+from forge.sandbox.secrets.fake_notes import CallsFakes, FakeNotes
 from forge.sandbox.secrets.stand_in_files import StandInFiles
 from forge.sandbox.signing import service as signing
 from forge.sandbox.temp_folder import SessionFolder, share_pi_files
 from forge.sandbox.workspace import placeholders
-from forge.sandbox.workspace.carry_over import CarryOver
 from forge.sandbox.workspace.cleanup import Cleanup
 from forge.sandbox.workspace.cleanup_process import remove_tree
 from forge.sandbox.workspace.forge_files import Compare, ForgeFiles, cannot_compare
@@ -65,30 +63,6 @@ if TYPE_CHECKING:
 
 _TRIES_AGAIN = "Forge tries again at the next command."
 _NO_FOLDER = "Make that folder writable, or set XDG_CACHE_HOME to one that is."
-
-
-class CallReport(NamedTuple):
-    refused: list[Refusal]
-    noticed: list[str]
-    pending: list[PendingChange]
-    """Changes that wait for a person's word. Each must be given to `settle`."""
-    on_fakes: FakeNote = FakeNote()
-
-
-class _Running(NamedTuple):
-    call: ToolCall
-    job: Job
-    substitutes: Substitutes
-    uncovered: UncoveredFiles
-    index_care: IndexCare
-    permit: Permit
-    file: str
-    """The engine's file for this call."""
-    made: list[str]
-    """The empty files that were created so that an approved path had something to mount."""
-    notices: list[str]
-    """What Forge did to be able to start the call."""
-    fakes: CallsFakes
 
 
 class SandboxRunner:
@@ -123,7 +97,7 @@ class SandboxRunner:
         self.warnings: list[str] = []
         self._cleanup = Cleanup(self.folder, markers_folder(rulebook.layout))
         self._matchers = rulebook.for_tool("bash").on_paths
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, BegunCall] = {}
         self._outside: dict[str, OutsideCheckouts] = {}
         self._used_copies: list[str] = []
         """The folders of ended calls' private copies, which something that they started may still be using."""
@@ -356,7 +330,7 @@ class SandboxRunner:
             raise
         uncovered.note_in(self.guard.unconfirmed)
         notices = [*notices, *uncovered.notices_on(job.command), *ToolFolders.of(self._file_access).take_notices()]
-        self._running[call.id] = _Running(
+        self._running[call.id] = BegunCall(
             call, job, substitutes, uncovered, index_care, permit, file, made, notices, fakes
         )
         if watcher := self._watcher(self.engine):
@@ -397,19 +371,7 @@ class SandboxRunner:
         is_idle = self._is_idle()
         if self._views:
             self._views.call_ends(call, is_idle=is_idle)
-        running.notices.extend(running.index_care.finish())
-        on_disk = self.guard.call_ends(call, is_idle=is_idle)
-        held = CarryOver(running.substitutes, self.guard, self._forge_files).run()
-        held.changes.extend([*running.index_care.held, *running.uncovered.changes(self.guard.unconfirmed)])
-        # The index is compared once the private copies are on the disk. That says more of a file than the guard does.
-        pulled = {change.path: change for change in self.end_outside(call)}
-        others = [change for change in on_disk.changes if change.path not in pulled]
-        # Another extension's tool may start its line even after its call has ended.
-        if not running.substitutes.placement.argument:
-            os.unlink(running.file)
-            unused = placeholders.remove_untouched(running.made)
-            if failed:
-                running.notices.extend(unused)
+        findings = running.finish(self.guard, self._forge_files, self.end_outside, is_idle=is_idle, failed=failed)
         if is_idle:
             self._remove_used_copies()
         job = running.job
@@ -422,11 +384,10 @@ class SandboxRunner:
         matchers, confinement = self._plans.matchers_for(running.call), running.substitutes.confinement
         refused = Diagnosis(evidence, self.rulebook, self._file_access, matchers, confinement).refusals()
         self.guard.open_folders()
-        notices = [*running.notices, *held.notices, *on_disk.notices]
         # A refusal that explains the failure leaves nothing to guess at.
         is_unexplained = failed and not any(each.explains_failure for each in refused)
         on_fakes = self._fake_notes.after(job.command, output, running.fakes, failed=is_unexplained)
-        return CallReport(refused, notices, [*held.changes, *pulled.values(), *others], on_fakes)
+        return CallReport(refused, findings.notices, findings.changes, on_fakes)
 
     def settle(self, change: PendingChange, answer: Answer) -> str:
         return settle(change, answer, self.guard.unconfirmed)
