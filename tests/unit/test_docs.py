@@ -65,6 +65,12 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
+def test_the_contents_list_every_page():
+    contents = ROOT / "docs/README.md"
+    linked = {contents.parent / file for file in re.findall(r"\]\(([^)#]+)", contents.read_text())}
+    assert set(PAGES) - linked == {contents, ROOT / "README.md"}
+
+
 def test_ci_runs_the_readmes_test_command():
     assert blocks(ROOT / "README.md", "sh")[1] in (ROOT / ".ci/run").read_text()
 
