@@ -124,6 +124,13 @@ _NAME = r"(?P<name>[?&]?(?<![\w-])[\w-]++)"
 _GAP = r"(?:[ \t]|\\\n)++"
 _SAME_COMMAND = r"[^\n;|&]{0,200}?"
 _USER_OPTION = r"(?<!\S)(?:-[a-z]{0,4}u ?|--(?:proxy-)?user[ =])"
+# A command that expects a secret on its standard input.
+_READS_SECRET = (
+    r"(?:--(?:password|token)-stdin|--with-token|--passphrase-fd[ =]0|\bsudo (?:-k )?(?-i:-k?S)|\bchpasswd"
+    r"|\bsecret (?:set|put|create))\b"
+)
+_PIPE_TO_READER = rf"\|\s{{0,20}}{_SAME_COMMAND}{_READS_SECRET}"
+_PRINTER = r"""\b(?:echo(?: -[ne]{1,2})?|printf(?: ["']?%s(?:\\n)?["']?)?) ++"""
 
 _MAX_NAME = 200
 _MAX_REMEMBERED = 500
@@ -186,6 +193,9 @@ _RULES = (
     _Rule(rf"{_USER_OPTION}(?!\d++:\d)[\w.@-]*+:(?!/)", _SHELL_WORD),
     _Rule(rf"\b(?:mysql|mariadb){_SAME_COMMAND} (?-i:-p)", _SHELL_WORD),
     _Rule(rf"\b(?:(?:sshpass|login\b|mongo){_SAME_COMMAND} (?-i:-p)|redis-cli{_SAME_COMMAND} -a) ?", _SHELL_WORD),
+    # A secret on standard input: `echo T | docker login --password-stdin` and `gh auth login --with-token <<< T`.
+    _Rule(_PRINTER, rf"{_SHELL_WORD}(?={_GAP}{_PIPE_TO_READER}|{_PIPE_TO_READER})"),
+    _Rule(rf"{_READS_SECRET}{_SAME_COMMAND}<<< *+", _SHELL_WORD),
     _TOKENS,
     # Whoever knows a webhook's address can post to it.
     _Rule(r"hooks\.slack\.com/services/|discord\.com/api/webhooks/", r"[\w/-]++"),
@@ -219,6 +229,11 @@ def _apply_rules(text: str, marker: str) -> str:
 
 # Results are cached because a record quotes its command twice, and often repeats the previous record's reasons.
 _apply_rules_remembered = lru_cache(maxsize=64)(_apply_rules)
+
+
+def pipes_a_secret(line: str) -> bool:
+    """Whether the line has a pipe into a command that reads a secret from it."""
+    return bool(_compiled(_PIPE_TO_READER).search(line))
 
 
 def secret_ranges(text: str) -> list[tuple[int, int]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from forge.base.errors import one_line
-from forge.base.secrets import redact
+from forge.base.secrets import REDACTED, pipes_a_secret, redact
 from forge.policy.decision import Decision, ToolCall
 from forge.records.questions import LoggedQuestion, kind_and_file, logged_subject
 
@@ -82,6 +82,9 @@ def kept_of(call: ToolCall, decision: Decision) -> dict[str, Any]:
             # may have been read as commands, so in that case only those that remain in the line are listed.
             found = (text.partition("\n")[0] for text, _ in decision.parts[:_MAX_PARTS])
             parts = [redact(text) for text in found if is_clear or text in line]
+            if pipes_a_secret(line):
+                # Apart from its pipe, nothing shows that an `echo` prints a secret.
+                parts = [re.sub(r"\b(echo|printf) .*", rf"\1 {REDACTED}", text) for text in parts]
             fields["parts"] = [one_line(text, 200) for text in parts]
             decision = _requoted(decision, written, "\n".join([kept, *parts]))
     return {"reason": decision.reason, **fields, "question": _question(decision)}

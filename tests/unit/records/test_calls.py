@@ -30,6 +30,11 @@ CREDENTIALS = [
     "tool '--password=FAKE'",
     "curl -su user:FAKE --proxy-user 'user:FAKE FAKE' host",
     "mysql -u root -pFAKE db; sshpass -p FAKE ssh host; docker login -u me -p FAKE",
+    "echo FAKE | docker login -u me --password-stdin",
+    "cd a && echo -n 'FAKE FAKE'|gh auth login --with-token",
+    "printf '%s\\n' \"FAKE\" | sudo -S make install",
+    "echo FAKE | gh secret set DEPLOY",
+    "docker login --password-stdin host <<< 'FAKE'",
     "aws configure set aws_secret_access_key FAKE",
     *(f"use {prefix}{FILLER}" for prefix in ("ghp_", "github_pat_", "sk-ant-", "xoxb-", "glpat-", "hf_", "eyJ")),
     f"use AKIA{'FAKE' * 4}",
@@ -103,6 +108,7 @@ def test_a_refusal_is_redacted_too(work):
         "docker run -u 1000:1000 -v $PWD:/app -p 80:80 image; mkdir -p a; date -u +%H:%M",
         'TOKEN=$(pass show x) API_KEY="$KEY" TOKEN_FILE=a.txt tool --max-tokens 5 --password-stdin',
         "sort --key=2 src/token.py; grep -n 'password' secret.txt; curl http://host:80/a@b",
+        'echo "$TOKEN" | docker login --password-stdin; echo y | sudo -s; echo done; cat a | gh secret set A',
         "pytest tests/test_token.py::test_bypass task-with-a-rather-long-name",
     ],
 )
@@ -119,7 +125,11 @@ def test_redacting_hides_no_command_and_may_be_repeated(work):
 
 
 @pytest.mark.parametrize(
-    "piece", ["a", "-", "://a:", "a:", "token", 'token="', 'token=\\"', "--token ", "mysql ", " -u", "eyJ", " ", "-a"]
+    "piece",
+    [
+        *("a", "-", "://a:", "a:", "token", 'token="', 'token=\\"', "--token ", "mysql ", " -u", "eyJ", " ", "-a"),
+        *("echo a |", 'echo "', "chpasswd "),
+    ],
 )
 def test_redacting_takes_linear_time(piece):
     started = time.process_time()
