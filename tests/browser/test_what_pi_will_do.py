@@ -76,10 +76,8 @@ def test_the_panes_and_the_review_cover_the_whole_project(editor, pi):
 
 
 def test_the_preview_follows_a_context_file_and_does_not_blame_the_edit(editor, pi):
-    path = preset(
-        pi,
-        "mode: append\nitems:\n  - {role: system, content: Idle., enabled: false}\n  - {role: system, content: Old words.}\n",
-    )
+    items = "[{role: system, content: Idle., enabled: false}, {role: system, content: Old words.}]"
+    path = preset(pi, f"mode: append\nitems: {items}\n")
     pi.write("AGENTS.md", "First advice.")
     editor.start("p")
     editor.pane("Preview")
