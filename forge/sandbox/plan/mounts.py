@@ -13,6 +13,7 @@ from forge.base.globs import alternatives, only_match, segments
 from forge.base.paths import Target, inside, lineage
 from forge.policy.decision import Opening
 from forge.policy.file_access import FileAccess, Level, any_file_in
+from forge.policy.match.coding_rules import ENV_FILES_RULE
 from forge.policy.match.rule import Matcher
 from forge.policy.private_tmp import TMP
 from forge.sandbox.plan.hard_links import HardLink, HardLinks
@@ -159,7 +160,7 @@ class MountPlanner:
         self, found: Sequence[Found], sockets: Collection[str] = (), hard_links: Sequence[HardLink] | None = None
     ) -> tuple[Mount, ...]:
         """A caller that plans twice for one call looks the `hard_links` up once, and gives them to both planners."""
-        if any(each.spares(target) != was for target, known in self._by_content.items() for each, was in known):
+        if self._has_content_changed(found):
             self.forget()
         if hard_links is None:
             hard_links = HardLinks.of(self._file_access).to(found)
@@ -167,6 +168,16 @@ class MountPlanner:
         if self._latest is None or self._latest[0] != inputs:
             self._latest = (inputs, self._place(*inputs))
         return self._latest[1]
+
+    def _has_content_changed(self, found: Sequence[Found]) -> bool:
+        """The rule on env files spares only folders. So it need not look at what the scan has just found as a file."""
+        files = {path for path, kind in found if kind == "file"}
+        return any(
+            each.spares(target) != was
+            for target, known in self._by_content.items()
+            for each, was in known
+            if was or each.rule.id != ENV_FILES_RULE or target.name not in files
+        )
 
     def _place(
         self, found: Sequence[Found], sockets: Collection[str], linked: Sequence[_OtherName]

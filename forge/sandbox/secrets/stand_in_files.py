@@ -61,6 +61,7 @@ class _Made(NamedTuple):
     git_index: object
     """The stamp of the index that may hold the file."""
     lies_beside_git: bool
+    is_executable: bool
 
 
 class StandInFiles:
@@ -148,7 +149,13 @@ class StandInFiles:
         stamps = {path: stamp_of(path) for path in {file.real, folder, *map(os.path.dirname, read_as)}}
         stamps |= {path: stamp_of(path) for name in read_as for path in example_paths(name) if os.path.lexists(path)}
         stand_in = self._under_names(file.real, file.names) if os.path.isfile(file.real) else None
-        return _Made(stand_in, list(stamps), list(stamps.values()), index, os.path.lexists(f"{folder}/.git"))
+        lies_beside_git, is_executable = os.path.lexists(f"{folder}/.git"), os.access(file.real, os.X_OK)
+        return _Made(stand_in, list(stamps), list(stamps.values()), index, lies_beside_git, is_executable)
+
+    def executable_among(self, reals: Iterable[str]) -> set[str]:
+        """For the files that `wanted` has just looked at. A new mode gives a file a new stamp."""
+        known = {file.real: made.is_executable for file, made in self._made.items()}
+        return {real for real in reals if (known[real] if real in known else os.access(real, os.X_OK))}
 
     def _read_as(self, names: Sequence[str]) -> list[str]:
         return [self._file_access.read_as(self._file_access.on_disk(name)) for name in names]

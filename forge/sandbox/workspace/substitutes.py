@@ -85,7 +85,8 @@ class Substitutes:
         mount_at, as_seen = self.confinement.finder(), self._file_access.as_seen
         texts = {self._file_access.on_disk(seen): text for seen, text in masked.items()}
         self._masked = {real: text for real, text in texts.items() if mount_at(as_seen(real)).level is Level.HIDDEN}
-        self.stand_ins = {real: StandIn(text.data, os.access(real, os.X_OK)) for real, text in self._masked.items()}
+        executable = self._files.executable_among(self._masked)
+        self.stand_ins = {real: StandIn(text.data, real in executable) for real, text in self._masked.items()}
         settings = self._for_a_new_repository(can_mount=engine.can_redirect)
         info_files = self._pass_over_closed_files(repositories)
         for real in self._masked.keys() & self._filtered.keys():

@@ -68,6 +68,26 @@ def test_a_stand_in_follows_the_index_and_the_repository_around_its_file(box, wo
     assert "my own shop" not in seen(box, file)
 
 
+def test_a_stand_in_follows_its_files_mode(box, work):
+    file = work.project / "app/.env"
+    for mode in (0o600, 0o700, 0o600):
+        file.chmod(mode)
+        seen(box, file)
+        assert os.stat(box.engine.launched[-1].confinement.mount_at(str(file)).source).st_mode & 0o777 == mode
+
+
+def test_an_env_file_is_covered_whenever_it_is_no_folder(box, work):
+    file = work.project / "app/.env"
+    stand_in = seen(box, file)
+    file.rename(work.project / "kept")
+    work.write("app/.env/pyvenv.cfg", "home = /usr/bin\n")
+    assert seen(box, file / "pyvenv.cfg") == "home = /usr/bin\n"
+    assert box.engine.launched[-1].confinement.mount_at(str(file)).path == str(work.project)
+    file.rename(work.project / "venv")
+    (work.project / "kept").rename(file)
+    assert seen(box, file) == stand_in
+
+
 def test_a_hard_link_is_covered_although_the_scan_finds_nothing_new(box, work):
     file, link = work.project / "app/.env", work.project / "notes"
     stand_in = seen(box, file)
