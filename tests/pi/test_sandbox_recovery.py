@@ -19,7 +19,7 @@ from forge.engine.answers import ONCE
 from forge.hosts.installer import Pi, install_pi
 from forge.sandbox.engines.bubblewrap import fetched
 from forge.sandbox.workspace.cleanup_process import SHORT_TMP
-from forge.testing.reply import call
+from forge.testing.reply import Reply, call
 
 OTHER_GITS = """
 import dulwich.repo, pygit2
@@ -282,3 +282,16 @@ def test_the_commands_that_try_a_sandbox_keep_no_folder(pi, engine):
     assert forge_in(pi, "sandbox", "coding", "--", f"echo x > {PRIVATE}/a; cat {PRIVATE}/a").stdout == "x\n"
     assert "The sandbox works" in forge_in(pi, "doctor").stdout
     assert not sessions(pi).exists()
+
+
+def test_a_sandbox_that_got_ready_for_no_call_leaves_nothing(one_box):
+    def answer_once_it_has_started(request):
+        eventually(lambda: list(one_box.home.glob(".cache/**/sessions/*/tmp")))
+        return Reply("Done.")
+
+    one_box.write(".env", "API_KEY=a-dummy-secret\n")
+    before = sorted(one_box.project.rglob("*"))
+    one_box.model.fallback = answer_once_it_has_started
+    assert one_box.print_mode("--preset", "coding", "Hello.").stdout == "Done.\n"
+    eventually(lambda: not processes_in(one_box))
+    assert sorted(one_box.project.rglob("*")) == before
