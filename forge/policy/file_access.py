@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 from forge.base.fs import Disk
-from forge.base.git import AS_SETTINGS, CONTROL_FILES, read_config, repository_at
+from forge.base.git import AS_SETTINGS, CONTROL_FILES, read_config, repository_around, repository_at
 from forge.base.globs import alternatives, escape, is_anchored
 from forge.base.paths import Target, inside
 from forge.config.layout import layers_folder, package_caches, sessions_folder
@@ -96,6 +96,7 @@ class FileAccess:
         granted = [each for each in self._exceptions() if grants_tmp or self._base(each) != TMP]
         self._granted = PathSet(granted, layout, disk, exempts=True)
         self.granted_folders = [disk.resolve(self._base(each)) for each in granted if each.endswith(("/**", "/"))]
+        self._presets_folders = [folder for folder in self.granted_folders if folder != disk.resolve(TMP)]
         self.searched = [self.top, self.root, TMP if private else tmp, *map(self._base, granted), *self.granted_folders]
         """The folders in which the sandbox's scan looks at every file before a call."""
         if self._git:
@@ -166,10 +167,17 @@ class FileAccess:
         config = read_config(repository, self.top, str(self._book.layout.home), disk)
         self._config_stamps = {file: _stamp(file) for file in config.files}
         self.git_settings |= set(map(disk.resolve, config.files))
-        hooks = repository.moved_hooks(config, disk) if repository else []
+        hooks = [*repository.moved_hooks(config, disk)] if repository else []
         own_files = repository.config_files if repository else ()
+        included = [file for file in config.files if file not in own_files]
+        for other in {repository_around(folder, disk) for folder in self._presets_folders}:
+            if other and other != repository:
+                theirs = read_config(other, other.tree, str(self._book.layout.home), disk)
+                self._config_stamps |= {file: _stamp(file) for file in theirs.files}
+                hooks += [path for path in other.moved_hooks(theirs, disk) if not inside(other.tree, path)]
+                included += [file for file in theirs.files if file not in other.config_files]
         moved = dict.fromkeys(hooks, any_file_in(f"{usual}/hooks"))
-        moved |= {disk.resolve(file): f"{usual}/config" for file in config.files if file not in own_files}
+        moved |= {disk.resolve(file): f"{usual}/config" for file in included}
         return {
             path: like for path, like in moved.items() if self.is_usually_writable(path) and not inside(self.root, path)
         }
@@ -211,7 +219,9 @@ class FileAccess:
         return is_granted(real, opened) and not self.is_in_cache(real)
 
     def is_in_opened_folder(self, real: str) -> bool:
-        """Whether a path lies beyond the usual writable areas, where a person has let commands write."""
+        """Whether a path lies outside the project, in a folder where a person or the preset has let commands write."""
+        if not inside(real, self.root) and any(inside(real, folder) for folder in self._presets_folders):
+            return True
         return self._is_opened(real, self.granted_paths.ever_writable) and not self.is_usually_writable(real)
 
     def may_have_been_written(self, target: Target) -> bool:

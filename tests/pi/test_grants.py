@@ -98,6 +98,18 @@ def test_a_file_planted_in_an_open_folder_is_asked_about_and_its_owners_are_not(
 
 
 @pytest.mark.slow
+def test_a_repository_that_the_preset_opens_gets_no_hook_and_nothing_for_pi_to_load(one_box):
+    box, lib = one_box, with_sibling(one_box)
+    rule = '{id: other-folders, verdict: ask, access: write, paths: ["/**"], except: [./**, /tmp/**, ../lib/**]}'
+    box.open(f"extends: coding\nrules: [{rule}]", answers=[NO])
+    planted = ("src/.pi/extensions/a.ts", ".agents/skills/a/SKILL.md", "tools/hooks/pre-commit")
+    line = f"cd ../lib; for f in added {' '.join(planted)}; do mkdir -p $(dirname $f); echo x > $f; done"
+    box.run(unseen(line), "true")
+    assert [name for name in ("added", *planted) if (lib / name).exists()] == ["added"]
+    assert (lib / ".pi/settings.json").exists()
+
+
+@pytest.mark.slow
 def test_read_opens_the_machines_tmp_and_what_a_rule_asks_about(one_box):
     box = one_box
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
