@@ -109,7 +109,7 @@ class RunHistory:
         doubts = [call for call in report.calls if call.doubt]
         yield from (f"  Of `{describe_call(call, self._scope)}`: {call.doubt}." for call in doubts)
         if report.summary.is_empty and not doubts:
-            yield "  No changes."
+            yield "  No changes in the project."
         if not report.unknown.is_empty:
             yield f"  {BETWEEN_CALLS}"
             yield from _summary_lines(report.unknown, "    ", None if in_full else _FILES_IN_A_LIST)

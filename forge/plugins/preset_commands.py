@@ -26,8 +26,8 @@ def status_text(session: Session) -> str:
     lines += [f"Also restricted by: {overlay.key}" for overlay in session.rulebook.overlays]
     lines += [f"Policy: {document.path}" for document in session.setup.library.policies()]
     if session.sandbox_state != "off":
-        failure = f", as {session.sandbox.problem}" if session.sandbox_state == "failed" else ""
-        lines.append(f"Sandbox: {session.sandbox_state}{failure}")
+        words = {"untried": "starts with the next prompt", "failed": f"failed, as {session.sandbox.problem}"}
+        lines.append(f"Sandbox: {words.get(session.sandbox_state, 'on')}")
     return "\n".join([*lines, f"Tools: {', '.join(session.selected_tools) or 'none'}"])
 
 

@@ -34,8 +34,8 @@ SIGNING = "signing"
 _SCOPES = {
     "host": "the host {}",
     "tool": "whatever the tool {} does unchecked, with all your rights",
-    "read": "reading {}, less what a rule covers there",
-    "write": "writing {}, less git's hooks and config and what a rule covers there",
+    "read": "reading {}, except what a rule protects there",
+    "write": "writing {}, except git's hooks and config and what a rule protects there",
     "port": "this machine's port {}",
     "publish": "opening the agent's servers on port {}",
     "sign": "signing git's commits and tags with your key",
