@@ -33,6 +33,7 @@ from forge.shell.steps import Hosts, Place, Step, TooComplex, is_known
 
 _MAX_PARTS = 32
 _MAX_FOLDERS = 8
+_GH_SUBJECTS = ("pr", "issue", "run", "repo", "release", "workflow")
 _GH_ONLY_SHOWS = ("view", "list", "diff", "checks", "status", "watch")
 
 
@@ -199,7 +200,8 @@ def _outside_git_commands(steps: Sequence[Step]) -> tuple[GitCommand, ...]:
 def _gh_may_check_out(step: Step) -> bool:
     program, *words = [word.text for word in step.written] or [""]
     # An alias can stand for any command, so only those that are known to leave the files alone are passed over.
-    leaves_files_alone = words[:1] == ["api"] or (len(words) > 1 and words[1] in _GH_ONLY_SHOWS)
+    only_shows = len(words) > 1 and words[0] in _GH_SUBJECTS and words[1] in _GH_ONLY_SHOWS
+    leaves_files_alone = only_shows or words[:1] == ["api"]
     return os.path.basename(program) == "gh" and not leaves_files_alone
 
 

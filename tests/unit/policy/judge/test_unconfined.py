@@ -246,3 +246,11 @@ def test_so_does_a_variable(work, monkeypatch):
 def test_so_does_a_file_that_names_another_repository(work, file):
     work.write(f".git/{file}", f"{work.project}/planted/objects\n")
     assert fetching().verdict == "ask"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_watched"),
+    [("gh pr checkout 7", True), ("gh co status", True), ("gh pr status", False), ("gh api user", False)],
+)
+def test_gh_is_watched_unless_it_is_known_to_leave_the_files_alone(work, line, is_watched):
+    assert bool(fetching(line).placement.outside_git_commands) is is_watched
