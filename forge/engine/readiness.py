@@ -1,6 +1,6 @@
 """Does what the first tool call would otherwise wait for, while the model writes its reply.
 
-Nothing here decides anything, and nothing is put into the project. Each step is one that the call takes too, and finds
+Nothing here decides anything, and nothing is left in the project. Each step is one that the call takes too, and finds
 done. So a step that fails or is interrupted is simply left to the call, which is blocked if it fails again.
 """
 
