@@ -131,6 +131,7 @@ _READS_SECRET = (
 )
 _PIPE_TO_READER = rf"\|\s{{0,20}}{_SAME_COMMAND}{_READS_SECRET}"
 _PRINTER = r"""\b(?:echo(?: -[ne]{1,2})?|printf(?: ["']?%s(?:\\n)?["']?)?) ++"""
+_PRINTED_WORDS = rf"""{_SHELL_WORD}(?:{_GAP}(?:{_SHELL_WORD}|[$=]{_BARE}|"\$[^"\s(]*+")){{0,30}}+"""
 
 _MAX_NAME = 200
 _MAX_REMEMBERED = 500
@@ -194,7 +195,7 @@ _RULES = (
     _Rule(rf"\b(?:mysql|mariadb){_SAME_COMMAND} (?-i:-p)", _SHELL_WORD),
     _Rule(rf"\b(?:(?:sshpass|login\b|mongo){_SAME_COMMAND} (?-i:-p)|redis-cli{_SAME_COMMAND} -a) ?", _SHELL_WORD),
     # A secret on standard input: `echo T | docker login --password-stdin` and `gh auth login --with-token <<< T`.
-    _Rule(_PRINTER, rf"{_SHELL_WORD}(?={_GAP}{_PIPE_TO_READER}|{_PIPE_TO_READER})"),
+    _Rule(_PRINTER, rf"{_PRINTED_WORDS}(?={_GAP}{_PIPE_TO_READER}|{_PIPE_TO_READER})"),
     _Rule(rf"{_READS_SECRET}{_SAME_COMMAND}<<< *+", _SHELL_WORD),
     _TOKENS,
     # Whoever knows a webhook's address can post to it.

@@ -33,6 +33,8 @@ CREDENTIALS = [
     "echo FAKE | docker login -u me --password-stdin",
     "cd a && echo -n 'FAKE FAKE'|gh auth login --with-token",
     "printf '%s\\n' \"FAKE\" | sudo -S make install",
+    "echo FAKE FAKE 'FAKE FAKE' $FAKE FAKE | sudo -S make install",
+    "printf '%s %s' FAKE FAKE|docker login --password-stdin",
     "echo FAKE | gh secret set DEPLOY",
     "docker login --password-stdin host <<< 'FAKE'",
     "aws configure set aws_secret_access_key FAKE",
