@@ -135,3 +135,15 @@ def test_over_rpc_an_approval_outlasts_the_session_and_needs_a_person(pi):
     forge_in(pi, "run", "--preset", "p", "Go.")
     assert [(pi.project / name).exists() for name in "abcd"] == [True, True, False, False]
     assert ((pi.project / "asked").read_text(), len(dialogs), list(pi.model.script)) == ("old", 3, [])
+
+
+@pytest.mark.slow
+def test_in_a_terminal_escape_is_said_to_stop_the_run_only_during_one(engine, pi, terminal):
+    preset(pi, "extends: coding\nrules: [{verdict: ask, paths: [asked]}]")
+    pi.model.script += [call("write", path="asked", content="x"), Reply("All done.")]
+    screen = terminal()
+    screen.shows("Escape stops the run")
+    screen.press("Enter")
+    screen.shows("All done.")
+    screen.press("/forge undo ", "Enter")
+    assert "stops the run" not in screen.shows("Escape cancels")

@@ -48,6 +48,7 @@ export async function askInTerminal(ctx, { title, options, styles, isDangerous, 
   const [borderStyle, headingStyle] = isDangerous ? ["danger", "danger"] : ["border", "accent"];
   const refusing = Math.max(options.findIndex((option) => /^No\b/.test(option)), 0);
   const isBusy = isUnexpected || ctx.ui.getEditorText() !== "";
+  const escape = ctx.isIdle() ? "cancels" : "stops the run";
   let close = () => {};
   const answer = await ctx.ui.custom((tui, theme, keys, done) => {
     let chosen = selected ? options.indexOf(selected) : 0;
@@ -84,7 +85,7 @@ export async function askInTerminal(ctx, { title, options, styles, isDangerous, 
           ...laidOut.rows.slice(top, top + page).map(([row, style]) => paint(borderStyle, "\u2502 ") + paint(style, row)),
           single("warning", hidden.length ? `${hidden.join(", ")}: PageDown or Space, and PageUp or b, to scroll` : ""),
           ...answers,
-          single("dim", "Up and Down choose, Enter answers, Escape stops the run"),
+          single("dim", `Up and Down choose, Enter answers, Escape ${escape}`),
         ];
       },
       handleInput(data) {
