@@ -26,7 +26,7 @@ _LOOK_SECONDS = 0.2
 _ENV_DETAIL = (
     "The project's preset lists it under sandbox.env. The model could read the value. After a no, it is faked."
 )
-_ENV_UNATTENDED = (
+ENV_UNATTENDED = (
     "Forge gives commands a fake for {}, since a project's automatic preset names it under sandbox.env and nobody is "
     "here to say yes. For unattended runs, list it in a preset of your own."
 )
@@ -204,7 +204,7 @@ def ask_about_env(session: Session, call: ToolCall, entries: Iterable[str]) -> F
         elif reply.outcome == "no":
             declined.add(entry)
         elif reply.outcome == "nobody":
-            session.warn_once(_ENV_UNATTENDED.format(entry))
+            session.warn_once(ENV_UNATTENDED.format(entry))
     return given
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 import zipfile
 
@@ -66,6 +67,19 @@ def test_forge_sandbox_takes_the_automatic_preset_unless_one_is_named(work):
     assert forge_cli("sandbox", "--", "printf", "%s,", "--", "a  b").stdout == "--,a  b,"
     done = forge_cli("sandbox", "--", "cat .env; exit 7")
     assert (done.returncode, SECRET in done.stdout) == (7, False)
+
+
+@pytest.mark.slow
+def test_forge_sandbox_names_a_secret_that_stays_fake_and_a_pi_folder_made_next_door(work, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "a-dummy-secret")
+    lib = work.project.parent / "lib"
+    subprocess.run(["git", "init", "-q", lib], check=True)
+    rule = '{id: other-folders, verdict: ask, access: write, paths: ["/**"], except: [./**, /tmp/**, ../lib/**]}'
+    preset = f"extends: coding\nautoActivate: true\nsandbox: {{env: [DEPLOY_TOKEN]}}\nrules: [{rule}]"
+    work.write(".pi/forge/presets/own.yaml", preset)
+    done = confined("printenv DEPLOY_TOKEN; mkdir ../lib/.pi; echo {} > ../lib/.pi/settings.json", "own")
+    assert ("lib/.pi" in done.stderr, (lib / ".pi").exists()) == (True, False)
+    assert ("a-dummy-secret" in done.stdout, "DEPLOY_TOKEN" in done.stderr) == (False, True)
 
 
 def test_a_command_cannot_leave_hooks_or_settings_where_git_was_told_to_look(work, monkeypatch):

@@ -16,6 +16,7 @@ from forge.base.errors import ForgeError, one_line
 from forge.cli.output import AsJson, complain, say, say_json
 from forge.cli.project import open_gate
 from forge.config.layout import parsed_files_folder
+from forge.engine.live_questions import ENV_UNATTENDED
 from forge.hosts.installer import fetch_sandbox
 from forge.policy.decision import Placement, ToolCall
 from forge.sandbox.engines.base import SHELL, Job
@@ -45,7 +46,10 @@ def _run(box: SandboxRunner, command: str) -> int:
     """Run a command in the sandbox, report what was refused, and return the exit status as a shell would."""
     call = ToolCall("bash", {"command": command})
     job = Job(command, os.getcwd(), os.environ, shutil.which("bash", path=os.defpath) or SHELL)
-    line, env, shell = box.begin(call, Placement(confined=True), job)
+    placement = Placement(confined=True)
+    for entry in box.waiting_names(call, placement) if box.engine else ():
+        complain(f"warning: {ENV_UNATTENDED.format(entry)}")
+    line, env, shell = box.begin(call, placement, job)
     # With no controlling terminal, a command cannot type into the person's shell.
     with subprocess.Popen([shell, "-c", line], env=env, start_new_session=True) as process:
         try:
