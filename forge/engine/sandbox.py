@@ -192,6 +192,8 @@ class SessionSandbox:
             self.prepare(session, retry=retry)
         if self._sandbox and call.tool in FILE_TOOLS:
             self._sandbox.share(str(call.input.get("path")))
+            if self._sandbox.engine and call.tool in ("write", "edit"):
+                self._sandbox.guard.know_nested_repositories()
 
     def with_checkouts(self, call: ToolCall, decision: Decision | None) -> Decision | None:
         """Add to a decision what the line's git commands would do to protected files.

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
 from forge.base.fs import Disk
@@ -124,6 +124,7 @@ class FileAccess:
         self._config_stamps: dict[str, tuple[int, int] | None] = {}
         self.git_settings: set[str] = set()
         """Every file from which git may read settings in the project, on the real disk."""
+        self._nested_trees: set[str] = set()
         self._stand_ins = self._git_stand_ins()
         self._selectors: dict[tuple[Matcher, str], PathSelector] = {}
 
@@ -170,7 +171,7 @@ class FileAccess:
         hooks = [*repository.moved_hooks(config, disk)] if repository else []
         own_files = repository.config_files if repository else ()
         included = [file for file in config.files if file not in own_files]
-        for other in {repository_around(folder, disk) for folder in self._presets_folders}:
+        for other in {repository_around(folder, disk) for folder in (*self._presets_folders, *self._nested_trees)}:
             if other and other != repository:
                 theirs = read_config(other, other.tree, str(self._book.layout.home), disk)
                 self._config_stamps |= {file: _stamp(file) for file in theirs.files}
@@ -182,12 +183,20 @@ class FileAccess:
             path: like for path, like in moved.items() if self.is_usually_writable(path) and not inside(self.root, path)
         }
 
+    def note_repositories(self, paths: Iterable[str]) -> None:
+        """Take in what a scan has found, so that `follow_git_settings` covers the repositories among it too."""
+        trees = {os.path.dirname(path) for path in paths if path.endswith("/.git")} - {self.top}
+        nested = {tree for tree in trees if any(inside(tree, each) for each in (self.root, *self._presets_folders))}
+        if nested - self._nested_trees:
+            self._config_stamps = {}
+        self._nested_trees = nested
+
     def follow_git_settings(self) -> list[str]:
         """Read git's settings again if one of their files has changed. Returns the places whose level changes.
 
         A place stays covered for the rest of the session, since a running command may still be relying on that.
         """
-        if all(_stamp(file) == stamp for file, stamp in self._config_stamps.items()):
+        if self._config_stamps and all(_stamp(file) == stamp for file, stamp in self._config_stamps.items()):
             return []
         known = set(self.git_settings)
         added = {path: like for path, like in self._git_stand_ins().items() if path not in self._stand_ins}

@@ -110,6 +110,22 @@ def test_a_repository_that_the_preset_opens_gets_no_hook_and_nothing_for_pi_to_l
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("first", ["write", "bash"])
+def test_the_moved_hooks_of_nested_repositories_are_guarded(one_box, first):
+    box = one_box
+    nested = [with_sibling(box, name) for name in ("libs/one", f"{box.project.name}/inner")]
+    rule = '{id: other-folders, verdict: ask, access: write, paths: ["/**"], except: [./**, /tmp/**, ../libs/**]}'
+    box.open(f"extends: coding\nrules: [{rule}]", answers=[NO] * 4)
+    writes = [call("write", path=f"{each}/tools/hooks/pre-push", content="planted") for each in nested]
+    names = ("added", "tools/hooks/pre-push", "tools/hooks/pre-commit")
+    line = "; ".join(f"echo planted > {each / name}" for each in nested for name in names)
+    box.run(*(writes if first == "write" else []), unseen(line))
+    for each in nested:
+        hooks = {path.name: path.read_text() for path in (each / "tools/hooks").iterdir()}
+        assert (hooks, (each / "added").exists()) == ({"pre-push": "#!/bin/sh\n"}, True)
+
+
+@pytest.mark.slow
 def test_read_opens_the_machines_tmp_and_what_a_rule_asks_about(one_box):
     box = one_box
     with tempfile.TemporaryDirectory(dir="/tmp") as name:

@@ -66,6 +66,7 @@ class WorkspaceGuard:
         self._calls: dict[str, _Call] = {}
         self._expected_once: dict[str, str | None] = {}
         self._findings = CheckFindings([], [])
+        self._searched_for_repositories: list[Found] | None = None
 
     @cached_property
     def history(self) -> History:
@@ -83,6 +84,22 @@ class WorkspaceGuard:
             self._scanner.close()
             self._scanner = Scanner(self._file_access)
             self._expected_once |= dict.fromkeys(moved)
+
+    def know_nested_repositories(self) -> None:
+        """A file tool may write before any command has run, and so before the scan that finds them."""
+        if self._searched_for_repositories is None:
+            self._scan_with_moved_hooks()
+
+    def _scan_with_moved_hooks(self) -> list[Found]:
+        """As `scan`, but a nested repository that it finds has its moved hooks protected from now on."""
+        found = self.scan()
+        # The scanner returns the very same list for as long as nothing has been added or removed.
+        if found is self._searched_for_repositories:
+            return found
+        self._searched_for_repositories, scanner = found, self._scanner
+        self._file_access.note_repositories(path for path, _ in found)
+        self.follow_git_settings()
+        return found if self._scanner is scanner else self.scan()
 
     def scan(self) -> list[Found]:
         return self._open_folders.added_to(self._scanner.run())
@@ -148,7 +165,7 @@ class WorkspaceGuard:
             with suppress(OSError):
                 self._cleanup.hold(folder, None)
         placeholders.make_mount_points(file_access)
-        found = self.scan()
+        found = self._scan_with_moved_hooks()
         wanted = placeholders.wanted(self._rulebook, file_access, self._planner, found)
         approved = {each.path for each in opened if each.rule is None}
         for path in approved:
