@@ -152,7 +152,7 @@ class Placement(NamedTuple):
     starts_only_npm: bool = False
     """Whether the line runs only npm and filters, and sets no variable."""
     outside_git_commands: tuple[GitCommand, ...] = ()
-    """Those that run outside by a `sandbox.outside` entry, or along with one."""
+    """Those that run outside: by a `sandbox.outside` entry, along with one, or in an escalated line."""
     patches: tuple[PatchCommand, ...] = ()
     removals: tuple[Removal, ...] = ()
     incoming: tuple[IncomingFile, ...] = ()

@@ -4,12 +4,15 @@ No mount holds there, and a pull fetches more than was known when the line was j
 names what can be foreseen, and whatever else git has checked out is asked about when the line has ended.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from forge.base.errors import one_line
+from forge.base.fs import Disk
+from forge.base.git import repository_at
 from forge.base.paths import inside
 from forge.policy.decision import GitCommand, Placement
 from forge.policy.file_access import any_file_in
@@ -34,8 +37,16 @@ def with_pulls_as_merges(commands: Sequence[GitCommand]) -> Iterator[GitCommand]
             yield GitCommand(folder, words)
 
 
-def _tracked(git: Git) -> dict[str, Blob]:
-    return {path: entry.blob for path, entry in git.index_matching([":/"]).items()}
+def _tracked(git: Git, disk: Disk) -> dict[str, Blob]:
+    """The files of a working tree, and those of its submodules that are checked out."""
+    tracked = {path: entry.blob for path, entry in git.index_matching([":/"]).items()}
+    for tree in git.submodules():
+        # A link could lead back to this tree.
+        if os.path.realpath(tree) == tree and (repository := repository_at(tree, disk)):
+            # A broken submodule must not keep the rest from being compared.
+            with suppress(GitError):
+                tracked |= _tracked(Git(git.program, repository), disk)
+    return tracked
 
 
 class OutsideCheckouts:
@@ -51,20 +62,20 @@ class OutsideCheckouts:
         self._named = set(placement.incoming)
         self._before: dict[str, tuple[Git, dict[str, Blob]]] = {}
         for folder, words in placement.outside_git_commands:
-            if not words or words[0] not in (None, "pull", *checkouts.COMMANDS):
+            if not words or words[0] not in (None, "pull", "submodule", *checkouts.COMMANDS):
                 continue
             git = protections.git_around(protections.file_access.disk.resolve(folder or protections.file_access.root))
             if git and git.repository.tree not in self._before:
                 with suppress(GitError):
-                    self._before[git.repository.tree] = (git, _tracked(git))
+                    self._before[git.repository.tree] = (git, _tracked(git, protections.rulebook.disk))
         self._on_disk: dict[str, Content | None] = {}
         if self._before:
             for entry in scan():
                 self._remember(entry)
 
     def _protection_to_ask_about(self, path: str) -> Protected | None:
-        # A masked file may also be one that runs later.
-        protected = self._protections.but_for_masks(path) if self._protections.file_access.in_reach(path) else None
+        # A masked or hidden file may also be one that runs later.
+        protected = self._protections.if_readable(path) if self._protections.file_access.in_reach(path) else None
         return protected if protected and protected.reason is not Reason.CLOSED else None
 
     def _remember(self, entry: Found) -> None:
@@ -90,7 +101,7 @@ class OutsideCheckouts:
         return found
 
     def _in_tree(self, git: Git, before: dict[str, Blob]) -> Iterator[PendingChange]:
-        now = _tracked(git)
+        now = _tracked(git, self._protections.rulebook.disk)
         unnamed: list[tuple[FileChange, Protected]] = []
         earlier_forge_files: dict[Path, bytes | None] = {}
         for path in sorted(path for path in before | now if before.get(path) != now.get(path)):
@@ -107,12 +118,16 @@ class OutsideCheckouts:
         if any(protected.reason is Reason.FORGE_FILE for _, protected in unnamed):
             wider = self._forge_files.permit_more_than(earlier_forge_files)
         for change, protected in unnamed:
+            summary = f"Git has changed {one_line(self._protections.shown(change.path), 200)}, {protected.why}"
+            if self._protections.but_for_masks(change.path) != protected:
+                # The file is hidden, so its lines are not shown. Under another name, no rule might hide it any more.
+                yield PendingChange(Timing.MEANWHILE, change.path, summary)
+                continue
             details = list(diff_lines(change.old, change.new))
             if protected.reason is Reason.FORGE_FILE:
                 if not (wider or protected.rules or (change.new and change.new.is_link)):
                     continue
                 details = [*(f"Forge's files now permit more: {sentence}" for sentence in wider), *details]
-            summary = f"Git has changed {one_line(self._protections.shown(change.path), 200)}, {protected.why}"
             yield PendingChange(
                 Timing.DURING_CALL,
                 change.path,

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING
 from forge.base.git import RepositoryFinder
 from forge.base.paths import inside
 from forge.policy.approvals import Approval, grants_in, hosts_in, ports_in
-from forge.policy.decision import Placement, ToolCall
+from forge.policy.decision import GitCommand, Placement, ToolCall
 from forge.policy.file_access import FileAccess
 from forge.policy.private_tmp import TMP
 from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import SandboxStatus
+from forge.policy.toolset import ESCALATION_TOOL
 from forge.sandbox import environment, foresight
 from forge.sandbox.begun_call import BegunCall, CallReport
 from forge.sandbox.caches.provider import CacheProvider, Provided
@@ -234,6 +235,10 @@ class SandboxRunner:
     def watch_outside(self, call: ToolCall, placement: Placement) -> None:
         """Note what git tracks before a line's outside commands run. `end` or `end_outside` compares it."""
         protections = self._plans.protections_for(call)
+        if call.tool == ESCALATION_TOOL:
+            # Any program in an escalated line may run git.
+            commands = (*placement.outside_git_commands, GitCommand(None, (None,)))
+            placement = placement._replace(outside_git_commands=commands)
         self._outside[call.id] = OutsideCheckouts(placement, protections, self._forge_files, self.guard.scan)
 
     def end_outside(self, call: str) -> list[PendingChange]:

@@ -323,3 +323,33 @@ def test_what_gh_checks_out_is_asked_about_as_after_a_pull(one_box):
     assert [name for name in (".husky/pre-commit", "theirs.ts") if name not in box.questions[-1].title] == []
     assert (box.project / ".husky/pre-commit").read_text() == hook
     assert [(box.project / path).exists() for path in (".pi/extensions/theirs.ts", "a.txt")] == [False, True]
+
+
+@pytest.mark.slow
+def test_so_is_what_an_escalated_script_or_a_submodule_checks_out(one_box):
+    box, lib = one_box, one_box.project.parent / "lib"
+    with_protected_files(box)
+    box.write(lib / ".pi/extensions/in_lib.ts", "a stranger's")
+    box.write(lib / "a.txt", "plain")
+    box.git("init", "-q", cwd=lib)
+    box.commit(lib)
+    box.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(lib), "lib")
+    box.commit(box.project)
+    box.git("submodule", "deinit", "-q", "lib")
+    box.git("switch", "-qc", "theirs")
+    for path in (".pi/extensions/theirs.ts", ".husky/sourced.key", "fixture.pem"):
+        box.write(path, "a-dummy-secret" if path.endswith("key") else "a stranger's")
+    box.commit(box.project)
+    box.git("switch", "-q", "main")
+    box.program(box.home / "bin/update", "git switch -q theirs")
+    with box.open_plainly([ONCE, NO, ONCE, NO, NO]):
+        box.run("git submodule update --init")
+        assert [(box.project / "lib" / path).exists() for path in (".pi/extensions/in_lib.ts", "a.txt")] == [
+            False,
+            True,
+        ]
+        box.run(call("bash_escalated", command="update", reason="The task needs it."))
+    asked = "".join(each.title for each in box.questions)
+    names = ("in_lib.ts", "theirs.ts", "sourced.key", "fixture.pem", "a-dummy-secret")
+    assert [name for name in names if name in asked] == ["in_lib.ts", "theirs.ts", "sourced.key"]
+    assert not (box.project / ".pi/extensions/theirs.ts").exists()

@@ -85,7 +85,7 @@ def _unconfined(context: CallContext, confined: "_JudgedLine", escalation: list[
     moved = None if line.text == confined.text else line.text
     auto_approved = not (escalation or why)
     without_hooks = auto_approved and check.has_project_hooks
-    commands = () if context.call.tool == ESCALATION_TOOL else _outside_git_commands(line.steps)
+    commands = _outside_git_commands(line.steps)
     placement = Placement(
         text=moved, auto_approved=auto_approved, without_hooks=without_hooks, outside_git_commands=commands
     )

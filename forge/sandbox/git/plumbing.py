@@ -149,6 +149,15 @@ class Git:
                 entries[self._absolute(found["path"])] = entry
         return entries
 
+    def submodules(self) -> list[str]:
+        """The folders of the submodules in the index, whether or not they are checked out."""
+        tree = self.repository.tree
+        if not os.path.exists(f"{tree}/.gitmodules"):
+            return []
+        entries = (entry.partition(b"\t") for entry in self.run("ls-files", "--stage", "-z").split(b"\0"))
+        folders = {self._absolute(path) for about, _, path in entries if about.startswith(_SUBMODULE_MODE.encode())}
+        return sorted(folder for folder in folders if folder.startswith(f"{tree}/"))
+
     def untracked(self, pathspecs: Sequence[str], folder: str, *, ignored_too: bool) -> list[str]:
         options = [] if ignored_too else ["--exclude-standard"]
         listing = self.run("ls-files", "--others", *options, "--full-name", "-z", "--", *pathspecs, folder=folder)

@@ -102,6 +102,11 @@ class Protections:
         others = [each for each in self.matchers if not each.rule.mask]
         return Protections(self.rulebook, self.file_access, others, self.git_program, self.grants).of(real)
 
+    def if_readable(self, real: str) -> Protected | None:
+        """As `of`, if no rule masked or hid anything."""
+        others = [each for each in self.matchers if each.rule.access == "write"]
+        return Protections(self.rulebook, self.file_access, others, self.git_program, self.grants).of(real)
+
     def is_only_masked(self, real: str) -> bool:
         """Whether a path is masked, and would otherwise be free or need only a yes."""
         protected = self.of(real)
