@@ -19,8 +19,12 @@ from forge.testing.model import Received, ScriptedModel
 from forge.testing.reply import Reply, call
 from forge.testing.scratch import Scratch
 
-GIT_LINE = "git status --short && echo ran"
+READ = call("read", path="src/0/0.py")
+GIT = call("bash", command="git status --short && echo ran")
+THINKING = 0.5
 SECRET = "API_KEY=q8Zr4Tn1Vb7Kx2Lm9Wd3\n"
+
+Runs = dict[str, Callable[[], float]]
 
 
 def fill(scratch: Scratch, *, tracked: Sequence[str] = (), env_files: int = 1) -> Scratch:
@@ -59,31 +63,31 @@ def timed(
 
 
 def against_bare_pi(
-    folder: Path,
-    model: ScriptedModel,
-    reply: Reply,
-    count: int,
-    tracked: Sequence[str] = (),
-    thinking: float = 0,
-    preset: str = "coding",
-) -> dict[str, Callable[[], float]]:
+    folder: Path, model: ScriptedModel, reply: Reply, count: int, thinking: float = 0, preset: str = "coding"
+) -> Runs:
     return {
-        name: partial(
-            timed, fill(each, tracked=tracked), preset if name == FORGE else None, reply, count, thinking=thinking
-        )
+        name: partial(timed, fill(each), preset if name == FORGE else None, reply, count, thinking=thinking)
         for name, each in contestants(folder, model).items()
     }
 
 
-def among_env_files(folder: Path, model: ScriptedModel) -> dict[str, Callable[[], float]]:
-    runs: dict[str, Callable[[], float]] = {}
-    for count in (7, 700):
-        scratch = fill(contestants(folder / str(count), model)[FORGE], env_files=count)
-        runs[f"among {count}"] = partial(timed, scratch, "coding", call("bash", command=GIT_LINE), 10, left_out=1)
+def with_tracked_env(folder: Path, model: ScriptedModel) -> Runs:
+    runs: Runs = {}
+    for name, tracked in (("without", []), ("with .env.test", [".env.test"])):
+        scratch = fill(contestants(folder / str(len(tracked)), model)[FORGE], tracked=tracked)
+        runs[name] = partial(timed, scratch, "coding", GIT, 50, thinking=THINKING)
     return runs
 
 
-def command_line(folder: Path, model: ScriptedModel) -> dict[str, Callable[[], float]]:
+def among_env_files(folder: Path, model: ScriptedModel) -> Runs:
+    runs: Runs = {}
+    for count in (7, 700):
+        scratch = fill(contestants(folder / str(count), model)[FORGE], env_files=count)
+        runs[f"among {count}"] = partial(timed, scratch, "coding", GIT, 10, left_out=1)
+    return runs
+
+
+def command_line(folder: Path, model: ScriptedModel) -> Runs:
     scratch = fill(contestants(folder, model)[FORGE])
 
     def forge(*arguments: str) -> float:
@@ -98,15 +102,13 @@ def command_line(folder: Path, model: ScriptedModel) -> dict[str, Callable[[], f
     }
 
 
-MEASURES: dict[str, Callable[[Path, ScriptedModel], dict[str, Callable[[], float]]]] = {
-    "reads_with_rules": partial(against_bare_pi, reply=call("read", path="src/0/0.py"), count=100, preset="rules"),
-    "reads": partial(against_bare_pi, reply=call("read", path="src/0/0.py"), count=100),
-    "echo": partial(against_bare_pi, reply=call("bash", command="echo ran"), count=50),
-    "git": partial(against_bare_pi, reply=call("bash", command=GIT_LINE), count=50),
-    "git_after_thinking": partial(against_bare_pi, reply=call("bash", command=GIT_LINE), count=50, thinking=0.5),
-    "git_with_tracked_env": partial(
-        against_bare_pi, reply=call("bash", command=GIT_LINE), count=50, tracked=[".env.test"], thinking=0.5
-    ),
+MEASURES: dict[str, Callable[[Path, ScriptedModel], Runs]] = {
+    "reads": partial(against_bare_pi, reply=READ, count=100),
+    "reads_after_thinking": partial(against_bare_pi, reply=READ, count=100, thinking=THINKING),
+    "reads_with_rules": partial(against_bare_pi, reply=READ, count=100, thinking=THINKING, preset="rules"),
+    "git": partial(against_bare_pi, reply=GIT, count=50),
+    "git_after_thinking": partial(against_bare_pi, reply=GIT, count=50, thinking=THINKING),
+    "tracked_env": with_tracked_env,
     "env_files": among_env_files,
     "command_line": command_line,
 }
