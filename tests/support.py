@@ -133,12 +133,16 @@ def forge_in(scratch, *arguments, **options):
     return forge_cli(*arguments, cwd=scratch.project, env=user_env(scratch), **options)
 
 
-def processes_in(scratch):
-    """Living processes that have this scratch's home folder, and so were started by this test."""
+def processes_in(scratch, naming=""):
+    """Living processes that have this scratch's home folder, and so were started by this test.
+
+    `naming` is a text in their command line. It is looked for here, because a process may end at any moment.
+    """
     found = []
     for process in psutil.process_iter():
         try:
-            if process.environ().get("HOME") == str(scratch.home) and process.status() != psutil.STATUS_ZOMBIE:
+            is_ours = process.environ().get("HOME") == str(scratch.home)
+            if is_ours and naming in " ".join(process.cmdline()) and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process)
         except psutil.Error:
             continue

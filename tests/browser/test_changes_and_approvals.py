@@ -100,9 +100,7 @@ def test_a_run_a_call_and_a_file_are_seen_undone_and_redone(editor, pi):
             waiting.result()
 
     (store,) = pi.home.rglob("store.sqlite")
-    eventually(
-        lambda: not [each for each in processes_in(pi) if "forge.checkpoints.recording.process" in each.cmdline()]
-    )
+    eventually(lambda: not processes_in(pi, "forge.checkpoints.recording.process"))
     store.with_name("damaged").write_bytes(b"not a database" * 1000)
     store.with_name("damaged").replace(store)
     expect(page.get_by_role("alert").filter(has_text="is damaged")).to_be_visible()

@@ -64,7 +64,7 @@ def install(pi):
 
 
 def pythons(pi):
-    return [process for process in processes_in(pi) if "forge.hosts.pi.server" in process.cmdline()]
+    return processes_in(pi, "forge.hosts.pi.server")
 
 
 def write(name, content="x"):

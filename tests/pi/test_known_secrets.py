@@ -139,7 +139,7 @@ def test_a_value_stays_known_after_forges_process_is_replaced(shop):
         shop.run("true")
         # From here on, only memory says that the value in app.py is a secret.
         shop.write(".env", f"API_KEY={FETCHED}\n")
-        [python] = [each for each in processes_in(shop) if "forge.hosts.pi.server" in each.cmdline()]
+        [python] = processes_in(shop, "forge.hosts.pi.server")
         python.kill()
         assert eventually(lambda: shop.run("echo back") == ["back\n"])
         results = shop.run(call("read", path="app.py"), "cat app.py")

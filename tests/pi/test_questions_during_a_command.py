@@ -82,7 +82,7 @@ def test_a_question_that_fails_ends_the_command(pi):
 
 def test_a_yes_counts_for_nothing_once_python_has_died(pi):
     def kill_then_agree(dialog):
-        (python,) = [each for each in processes_in(pi) if "forge.hosts.pi.server" in each.cmdline()]
+        (python,) = processes_in(pi, "forge.hosts.pi.server")
         python.kill()
         eventually(lambda: python not in processes_in(pi))
         return "Yes"

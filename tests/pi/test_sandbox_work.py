@@ -97,7 +97,7 @@ def test_one_tmp_for_file_tools_and_bash_which_lasts_the_session(box, name_in_tm
 
         command(box, client, "/do-reload")
         assert box.run(f"cat {name}/b") == ["two\n"]
-        bridge = next(p for p in processes_in(box) if "forge.hosts.pi.server" in p.cmdline())
+        bridge = processes_in(box, "forge.hosts.pi.server")[0]
         bridge.kill()
         eventually(lambda: not bridge.is_running())
         assert box.run(f"cat {name}/b", unseen("touch ~/x"))[0] == "two\n"

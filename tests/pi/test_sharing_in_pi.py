@@ -45,7 +45,7 @@ def test_a_crash_keeps_the_parent_and_a_reload_reads_it_again(pi):
         assert (pi.project / "shared/base.yaml").read_text() == forbidding("a")
         pi.turn(client, prompt="/preset use none")
         pi.write("shared/base.yaml", forbidding("b"))
-        (python,) = (each for each in processes_in(pi) if "forge.hosts.pi.server" in each.cmdline())
+        (python,) = processes_in(pi, "forge.hosts.pi.server")
         python.kill()
         eventually(lambda: not python.is_running())
         pi.turn(client, write("a"), write("c"))

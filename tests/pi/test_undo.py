@@ -69,7 +69,7 @@ def paths(run_or_call):
 
 
 def recorders(box):
-    return [each for each in processes_in(box) if "forge.checkpoints.recording.process" in each.cmdline()]
+    return processes_in(box, "forge.checkpoints.recording.process")
 
 
 def take_back_each(box, lines):
@@ -280,5 +280,5 @@ def test_forges_own_work_is_no_part_of_a_call_and_a_server_is_stopped_first(own_
             True,
             before.keys(),
         )
-        assert not any("server.log" in " ".join(each.cmdline()) for each in processes_in(box))
+        assert not processes_in(box, "server.log")
         assert box.run("echo works")[-1] == "works\n"
