@@ -22,14 +22,19 @@ def _is_npm_itself(env: Mapping[str, str]) -> bool:
     return program is not None and os.path.basename(os.path.realpath(program)) == "npm-cli.js"
 
 
+def _can_preload(env: Mapping[str, str], confinement: Confinement) -> bool:
+    # Start-up code that sets NODE_OPTIONS would drop the script, and the person's options may load code that fetches.
+    if "NODE_OPTIONS" in env or "BASH_ENV" in env:
+        return False
+    # NODE_OPTIONS cannot spell every character, and npm would not start if an upgrade had taken the script away.
+    if not (_PRELOAD.isprintable() and os.path.isfile(_PRELOAD)):
+        return False
+    mount = confinement.mount_at(_PRELOAD)
+    return mount.level is not Level.HIDDEN and mount.source == mount.path
+
+
 def variables(env: Mapping[str, str], confinement: Confinement, *, starts_only_npm: bool) -> dict[str, str]:
     """Return the variables to add to those of a confined call."""
-    # Start-up code that sets NODE_OPTIONS would drop the script, and the person's options may load code that fetches.
-    has_own_start = "NODE_OPTIONS" in env or "BASH_ENV" in env
-    # NODE_OPTIONS cannot spell every character, and npm would not start if an upgrade had taken the script away.
-    can_preload = _PRELOAD.isprintable() and os.path.isfile(_PRELOAD)
-    if starts_only_npm and can_preload and not has_own_start and _is_npm_itself(env):
-        mount = confinement.mount_at(_PRELOAD)
-        if mount.level is not Level.HIDDEN and mount.source == mount.path:
-            return {"NODE_OPTIONS": f"--require {json.dumps(_PRELOAD, ensure_ascii=False)}"}
+    if starts_only_npm and _can_preload(env, confinement) and _is_npm_itself(env):
+        return {"NODE_OPTIONS": f"--require {json.dumps(_PRELOAD, ensure_ascii=False)}"}
     return {"NODE_USE_ENV_PROXY": "1"}
