@@ -33,8 +33,6 @@ from forge.shell.steps import Hosts, Place, Step, TooComplex, is_known
 
 _MAX_PARTS = 32
 _MAX_FOLDERS = 8
-_GH_SUBJECTS = ("pr", "issue", "run", "repo", "release", "workflow")
-_GH_ONLY_SHOWS = ("view", "list", "diff", "checks", "status", "watch")
 
 
 def decide_line(context: CallContext, text: str) -> Decision:
@@ -193,16 +191,8 @@ def _git_commands(steps: Sequence[Step]) -> tuple[GitCommand, ...]:
 
 def _outside_git_commands(steps: Sequence[Step]) -> tuple[GitCommand, ...]:
     """As `_git_commands`, with one of unknown words for each `gh` that may run git, as `gh pr checkout` does."""
-    through_gh = [GitCommand(_only_folder(step), (None,)) for step in steps if _gh_may_check_out(step)]
+    through_gh = [GitCommand(_only_folder(step), (None,)) for step in steps if traits.gh_may_check_out(step)]
     return (*_git_commands(steps), *through_gh)
-
-
-def _gh_may_check_out(step: Step) -> bool:
-    program, *words = [word.text for word in step.written] or [""]
-    # An alias can stand for any command, so only those that are known to leave the files alone are passed over.
-    only_shows = len(words) > 1 and words[0] in _GH_SUBJECTS and words[1] in _GH_ONLY_SHOWS
-    leaves_files_alone = only_shows or words[:1] == ["api"]
-    return os.path.basename(program) == "gh" and not leaves_files_alone
 
 
 def _only_folder(step: Step) -> str | None:

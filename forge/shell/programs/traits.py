@@ -109,6 +109,8 @@ _GIT_LOOKS = re.compile(
     r"|(remote get-url|stash list|worktree list|config --get)( .*)?",
     re.DOTALL,
 )
+_GH_SUBJECTS = ("pr", "issue", "run", "repo", "release", "workflow")
+_GH_ONLY_SHOWS = ("view", "list", "diff", "checks", "status", "watch")
 _READS_A_REMOTE = re.compile(
     r"(git (fetch|ls-remote|remote update)|gh (api|search|status|\S+ (view|list|diff|checks|status|watch)))( .*)?",
     re.DOTALL,
@@ -149,6 +151,14 @@ def starts_only_npm(steps: Sequence[Step]) -> bool:
         return False
     programs = {step.words[0].text for step in steps if not only_passes_along(step)}
     return programs - _COMPANIONS == {"npm"}
+
+
+def gh_may_check_out(step: Step) -> bool:
+    program, *words = [word.text for word in step.written] or [""]
+    # An alias can stand for any command, so only those that are known to leave the files alone are passed over.
+    only_shows = len(words) > 1 and words[0] in _GH_SUBJECTS and words[1] in _GH_ONLY_SHOWS
+    leaves_files_alone = only_shows or words[:1] == ["api"]
+    return os.path.basename(program) == "gh" and not leaves_files_alone
 
 
 def only_reads_a_remote(step: Step) -> bool:
