@@ -99,13 +99,14 @@ class Protections:
 
     def but_for_masks(self, real: str) -> Protected | None:
         """As `of`, if there were no rule with `mask`."""
-        others = [each for each in self.matchers if not each.rule.mask]
-        return Protections(self.rulebook, self.file_access, others, self.git_program, self.grants).of(real)
+        return self._under([each for each in self.matchers if not each.rule.mask]).of(real)
 
     def if_readable(self, real: str) -> Protected | None:
         """As `of`, if no rule masked or hid anything."""
-        others = [each for each in self.matchers if each.rule.access == "write"]
-        return Protections(self.rulebook, self.file_access, others, self.git_program, self.grants).of(real)
+        return self._under([each for each in self.matchers if each.rule.access == "write"]).of(real)
+
+    def _under(self, matchers: Sequence[Matcher]) -> "Protections":
+        return Protections(self.rulebook, self.file_access, matchers, self.git_program, self.grants)
 
     def is_only_masked(self, real: str) -> bool:
         """Whether a path is masked, and would otherwise be free or need only a yes."""
