@@ -47,8 +47,9 @@ def _run(box: SandboxRunner, command: str) -> int:
     call = ToolCall("bash", {"command": command})
     job = Job(command, os.getcwd(), os.environ, shutil.which("bash", path=os.defpath) or SHELL)
     placement = Placement(confined=True)
-    for entry in box.waiting_names(call, placement) if box.engine else ():
-        complain(f"warning: {ENV_UNATTENDED.format(entry)}")
+    if box.engine:
+        for entry in box.waiting_names(call, placement):
+            complain(f"warning: {ENV_UNATTENDED.format(entry)}")
     line, env, shell = box.begin(call, placement, job)
     # With no controlling terminal, a command cannot type into the person's shell.
     with subprocess.Popen([shell, "-c", line], env=env, start_new_session=True) as process:

@@ -161,11 +161,8 @@ def _changes_since(started: float, session: str | None) -> dict[str, Any] | None
             found = report.summary
             if report.run.time >= started and not found.is_empty:
                 counts = {"changed": len(found.files) - found.deleted, "deleted": found.deleted, "git": found.git}
-                doubt = (
-                    " The record may be incomplete: see forge changes."
-                    if any(call.doubt for call in report.calls)
-                    else ""
-                )
+                is_doubted = any(call.doubt for call in report.calls)
+                doubt = " The record may be incomplete: see forge changes." if is_doubted else ""
                 return {"run": report.run.id, **counts, "text": found.line("forge") + doubt}
     return None
 

@@ -59,7 +59,9 @@ def _protected_in(
     folders: Sequence[str], found: Sequence[Found], protections: Protections
 ) -> Iterator[tuple[str, str, Protected]]:
     """Each protected file or folder in these folders, with the one that it lies in."""
-    for path, kind in found if folders else ():
+    if not folders:
+        return
+    for path, kind in found:
         folder = next((each for each in folders if inside(path, each)), None)
         protected = protections.of(any_file_in(path) if kind == "folder" else path) if folder else None
         if folder and protected and kind != "link":
