@@ -9,6 +9,8 @@ from typing import Generic, TypeVar
 
 from inotify_simple import INotify, flags
 
+from forge.base.mountinfo import mount_rows
+
 T = TypeVar("T")
 
 NAMES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.ATTRIB
@@ -43,9 +45,8 @@ class FolderWatcher(Generic[T]):
         self._events = events
         # A watcher takes at most a quarter of the user's watches, because their editor needs some too.
         self._budget = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // 4
-        mounts = (line.split() for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines())
-        local = (row[2].split(":") for row in mounts if row[row.index("-") + 1] in _LOCAL)
-        self._devices = {os.makedev(int(major), int(minor)) for major, minor in local}
+        mounts = mount_rows(Path("/proc/self/mountinfo").read_bytes())
+        self._devices = {row.device for row in mounts if row.file_system in _LOCAL}
         self._inotify = INotify(nonblocking=True)
         # A folder nearly always has one path, and a dict for each would take megabytes in a large project.
         self._watched: dict[int, tuple[tuple[str, T], ...]] = {}

@@ -1,11 +1,12 @@
 """Finds confined processes and their mounts in /proc."""
 
 import os
-import re
 import signal
 import time
 from contextlib import suppress
 from pathlib import Path
+
+from forge.base.mountinfo import mount_rows
 
 _GRACE_SECONDS = 0.2
 _KILLS = 50
@@ -28,8 +29,7 @@ def by_namespace() -> dict[int, list[str]]:
 
 def file_systems(process: str) -> dict[str, str]:
     """By each of a process's mount points, the type of the file system there."""
-    rows = (row.split(b" ") for row in Path(process, "mountinfo").read_bytes().split(b"\n")[:-1])
-    return {os.fsdecode(_unescaped(row[4])): os.fsdecode(row[row.index(b"-") + 1]) for row in rows}
+    return {row.point: row.file_system for row in mount_rows(Path(process, "mountinfo").read_bytes())}
 
 
 def mount_points(processes: list[str]) -> set[str] | None:
@@ -39,10 +39,6 @@ def mount_points(processes: list[str]) -> set[str] | None:
             if kinds := file_systems(process):
                 return set(kinds)
     return None
-
-
-def _unescaped(path: bytes) -> bytes:
-    return re.sub(rb"\\([0-7]{3})", lambda found: bytes([int(found[1], 8)]), path) if b"\\" in path else path
 
 
 def _signal_all(namespace: int, number: int) -> bool:
