@@ -257,7 +257,7 @@ class SessionSandbox:
             line = job._replace(command=ticket.call.input[ticket.placement.argument], cwd=ticket.placement.folder)
             return sandbox.begin_elsewhere(ticket.call, ticket.placement, line)
         if ticket.placement.parts:
-            from forge.sandbox.mixed_line import MixedLine, confined_text
+            from forge.sandbox.calls.mixed_line import MixedLine, confined_text
 
             require_same_command(ticket, job)
             outside = sandbox.outside(ticket.placement, job)
@@ -299,7 +299,7 @@ class SessionSandbox:
         """Finish a call, asking about what it changed, and return what the model is told beside its output."""
         from forge.engine.changes import settle_changes
         from forge.engine.refusal_reports import report_refusals
-        from forge.sandbox.begun_call import CallReport
+        from forge.sandbox.calls.begun_call import CallReport
 
         ticket, sandbox = self._tickets.pop(call, None), self._sandbox
         if ended := self._running_outside.pop(call, None):

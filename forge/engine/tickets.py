@@ -9,8 +9,8 @@ from forge.policy.rulebook import Rulebook
 from forge.session.state import Session
 
 if TYPE_CHECKING:
+    from forge.sandbox.calls.mixed_line import MixedLine
     from forge.sandbox.engines.base import Job
-    from forge.sandbox.mixed_line import MixedLine
     from forge.sandbox.runner import SandboxRunner
 
 

@@ -20,9 +20,9 @@ from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import SandboxStatus
 from forge.policy.toolset import ESCALATION_TOOL
 from forge.sandbox import environment, foresight
-from forge.sandbox.begun_call import BegunCall, CallReport
 from forge.sandbox.caches.provider import CacheProvider, Provided
-from forge.sandbox.call_plans import CallPlans
+from forge.sandbox.calls.begun_call import BegunCall, CallReport
+from forge.sandbox.calls.call_plans import CallPlans
 from forge.sandbox.consent import Consent, NobodyToAsk
 from forge.sandbox.diagnosis import Diagnosis, Evidence
 from forge.sandbox.engines import faults
