@@ -75,8 +75,12 @@ class MountedViews:
 
     def views_of(self, calls: Sequence[Launched]) -> list[RunningView]:
         members = processes.by_namespace()
-        for number in self._views.keys() - members.keys():
-            self._views.pop(number).close()
+        files = {call.file for call in calls}
+        for number, view in list(self._views.items()):
+            # The calls of a kept sandbox have the same file and namespace, one after the other.
+            is_taken_over = view.call not in calls and view.call.file in files
+            if number not in members or is_taken_over:
+                self._views.pop(number).close()
         self._find_new(calls, members)
         for number, view in self._views.items():
             view.note_members(members[number])

@@ -13,17 +13,22 @@ _KILLS = 50
 
 
 def by_namespace() -> dict[int, list[str]]:
-    """By the inode of each mount namespace but Forge's own, the folders in /proc of the processes that are in it."""
+    """By the inode of each mount namespace, the folders in /proc of the processes that are in it.
+
+    Those in Forge's own PID namespace are left out. So is the launcher, which has a call's mounts but is no part of it.
+    """
     found: dict[int, list[str]] = {}
+    own = os.stat("/proc/self/ns/pid").st_ino
     for process in (f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit()):
         with suppress(OSError):
+            if os.stat(f"{process}/ns/pid").st_ino == own:
+                continue
             try:
                 found.setdefault(os.stat(f"{process}/ns/mnt").st_ino, []).append(process)
             except FileNotFoundError:
                 # A process whose first thread has ended shows its namespace only through the others.
                 thread = f"{process}/task/{os.listdir(f'{process}/task')[-1]}"
                 found.setdefault(os.stat(f"{thread}/ns/mnt").st_ino, []).append(thread)
-    found.pop(os.stat("/proc/self/ns/mnt").st_ino, None)
     return found
 
 
