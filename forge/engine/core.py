@@ -38,7 +38,7 @@ from forge.session.secrets import SessionSecrets, hides_secrets, known_secrets, 
 from forge.session.state import Process, Session
 
 if TYPE_CHECKING:
-    from forge.sandbox.engines.base import CommandLine, Job
+    from forge.sandbox.engines.base import CommandLine, Job, StartedCommand
     from forge.sandbox.workspace.forge_files import Compare
 
 
@@ -380,14 +380,14 @@ class Forge:
     def prepare_sandbox(self) -> None:
         self._sandbox.prepare(self.session)
 
-    def begin_command(self, call: str, job: "Job", prefix: str | None) -> "CommandLine":
+    def begin_command(self, call: str, job: "Job", prefix: str | None) -> "CommandLine | StartedCommand":
         self.require_ready()
-        command_line = self._sandbox.begin(self.session, call, job, prefix)
+        launch = self._sandbox.begin(self.session, call, job, prefix)
         # Only now are the command's own variables at hand, and the folders open that it was granted. A call
         # that has begun must reach its end, where a look that fails again withholds the output.
         with suppress(Exception):
             self.learn_secrets(job.env)
-        return command_line
+        return launch
 
     def continue_command(self, call: str, status: int) -> tuple["CommandLine", bool] | None:
         return self._sandbox.next_part(self.session, call, status)

@@ -30,7 +30,7 @@ from forge.session.effects import Flow
 from forge.session.state import Session
 
 if TYPE_CHECKING:
-    from forge.sandbox.engines.base import CommandLine, Job
+    from forge.sandbox.engines.base import CommandLine, Job, StartedCommand
     from forge.sandbox.plan.scan import Found
     from forge.sandbox.runner import SandboxRunner
     from forge.sandbox.workspace.forge_files import Compare
@@ -248,7 +248,7 @@ class SessionSandbox:
             raise ForgeError("Forge did not run this, because its rules or its process changed meanwhile. Try again.")
         return ticket, sandbox
 
-    def begin(self, session: Session, call: str, job: "Job", prefix: str | None) -> "CommandLine":
+    def begin(self, session: Session, call: str, job: "Job", prefix: str | None) -> "CommandLine | StartedCommand":
         """Return how to start a call. For a mixed line, the host asks `next_part` for each command instead."""
         ticket, sandbox = self._valid_ticket(session, call)
         require_same_files(ticket, session)
@@ -268,7 +268,7 @@ class SessionSandbox:
             return confined
         if ticket.placement.confined:
             whole = job._replace(command=f"{prefix}\n{job.command}") if prefix else job
-            return sandbox.begin(ticket.call, ticket.placement, whole)
+            return sandbox.begin_or_start(ticket.call, ticket.placement, whole)
         del self._tickets[call]
         require_same_command(ticket, job)
         if ticket.placement.auto_approved:

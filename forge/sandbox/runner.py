@@ -6,7 +6,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,17 +23,19 @@ from forge.sandbox import environment, foresight
 from forge.sandbox.caches.provider import CacheProvider, Provided
 from forge.sandbox.calls.begun_call import BegunCall, CallReport
 from forge.sandbox.calls.call_plans import CallPlans
+from forge.sandbox.calls.launches import Launches
 from forge.sandbox.consent import Consent, NobodyToAsk
 from forge.sandbox.diagnosis import Diagnosis, Evidence
 from forge.sandbox.engines import faults
-from forge.sandbox.engines.base import CommandLine, Engine, Job, Unavailable, WrongSetting, short_name
+from forge.sandbox.engines.base import CommandLine, Engine, Job, StartedCommand, Unavailable, WrongSetting, short_name
 from forge.sandbox.engines.select import select_engine
 from forge.sandbox.engines.self_test import trial_place
 from forge.sandbox.index_care import IndexCare, IndexMemory
 from forge.sandbox.limits import Limiter
 from forge.sandbox.live.running_view import Launched, covers_in
 from forge.sandbox.net import node_proxy, proxy
-from forge.sandbox.network import CALL_VARIABLE, Network
+from forge.sandbox.net.permits import Permit
+from forge.sandbox.network import Network
 from forge.sandbox.outside_checkouts import OutsideCheckouts
 from forge.sandbox.plan.hard_links import HardLinks
 from forge.sandbox.plan.mounts import Confinement, SandboxError
@@ -45,7 +47,7 @@ from forge.sandbox.signing import service as signing
 from forge.sandbox.temp_folder import SessionFolder, share_pi_files
 from forge.sandbox.workspace import placeholders
 from forge.sandbox.workspace.cleanup import Cleanup
-from forge.sandbox.workspace.cleanup_process import remove_tree
+from forge.sandbox.workspace.copy_folders import CopyFolders
 from forge.sandbox.workspace.forge_files import Compare, ForgeFiles, cannot_compare
 from forge.sandbox.workspace.guard import WorkspaceGuard
 from forge.sandbox.workspace.incoming import Incoming
@@ -69,8 +71,8 @@ _NO_FOLDER = "Make that folder writable, or set XDG_CACHE_HOME to one that is."
 class SandboxRunner:
     """Joins an engine, the network and the workspace guard under one rulebook.
 
-    It runs no call itself. `begin` returns a command line for the host to run, and `end` reports on it. Whatever
-    it leaves on the disk has been told to the clean-up process first, so that a kill at any moment is undone.
+    `begin` returns a command line for the host to run, and `end` reports on it. Whatever it leaves on the disk has
+    been told to the clean-up process first, so that a kill at any moment is undone.
     """
 
     def __init__(
@@ -93,6 +95,7 @@ class SandboxRunner:
         self.engine: Engine | None = None
         self._caches: CacheProvider | None = None
         self.limiter: Limiter | None = None
+        self._launches: Launches | None = None
         self.network = Network(rulebook, self.consent, notify)
         self._signing = signing.SigningService(rulebook, self.consent, self.folder)
         self.warnings: list[str] = []
@@ -100,8 +103,7 @@ class SandboxRunner:
         self._matchers = rulebook.for_tool("bash").on_paths
         self._running: dict[str, BegunCall] = {}
         self._outside: dict[str, OutsideCheckouts] = {}
-        self._used_copies: list[str] = []
-        """The folders of ended calls' private copies, which something that they started may still be using."""
+        self._copies = CopyFolders(self.folder)
         self._forge_files = ForgeFiles(compare)
         self._index_memory = IndexMemory()
         self._has_detached_calls = False
@@ -157,6 +159,7 @@ class SandboxRunner:
         self.status = self.status._replace(engine=short_name(self.engine))
         self._caches = CacheProvider(self.rulebook, self._file_access, self.engine, self._cleanup, self._is_idle)
         self.limiter = Limiter(self.rulebook.sandbox_settings, self.engine)
+        self._launches = Launches(self.engine, self.limiter)
         if view := self._file_access.view:
             self._cleanup.set("mount_points", [view.folder + path.removeprefix(TMP) for path in view.carried])
             # Without these, the search for secrets before a first `read` would not reach a project in /tmp.
@@ -175,7 +178,7 @@ class SandboxRunner:
         for part in (self._views, self._caches, self.limiter):
             if part:
                 part.close()
-        self._views, self._caches, self.limiter = None, None, None
+        self._views, self._caches, self.limiter, self._launches = None, None, None, None
 
     def keep_alive(self) -> None:
         """Note that the session is in use, and replace its folder or its clean-up process if either is gone."""
@@ -252,6 +255,12 @@ class SandboxRunner:
 
     def begin(self, call: ToolCall, placement: Placement, job: Job) -> CommandLine:
         """Prepare a confined call and return its command line. Every `begin` that returns needs an `end`."""
+        launch = self.begin_or_start(call, placement, job._replace(host_can_attach=False))
+        assert isinstance(launch, CommandLine)
+        return launch
+
+    def begin_or_start(self, call: ToolCall, placement: Placement, job: Job) -> CommandLine | StartedCommand:
+        """As `begin`, but if the host can attach to a command, one that may use the kept sandbox is started there."""
         try:
             self._cleanup.keep_running()
             try:
@@ -271,7 +280,7 @@ class SandboxRunner:
         cwd = self._file_access.as_seen(os.path.abspath(job.cwd))
         launch = self.begin(call, placement, job._replace(cwd=cwd, starts_later=True))
         self._has_detached_calls = True
-        script = f"{self._running[call.id].file}.sh"
+        script = f"{self._running[call.id].launch.file}.sh"
         variables = [f"{name}={value}" for name, value in launch.env.items()]
         line = shlex.join(["exec", "/usr/bin/env", "-i", *variables, launch.shell, "-c", launch.line])
         with open(script, "xb") as file:
@@ -280,20 +289,23 @@ class SandboxRunner:
         label = " ".join(re.findall(r"[A-Za-z0-9./_-]+", job.command[:200]))
         return CommandLine(f"{launch.shell} {script} {label}", {})
 
-    def _begin(self, call: ToolCall, placement: Placement, job: Job) -> CommandLine:
-        if self.engine is None or self._caches is None or self.limiter is None:
+    def _begin(self, call: ToolCall, placement: Placement, job: Job) -> CommandLine | StartedCommand:
+        if self.engine is None or self._caches is None or self._launches is None:
             raise SandboxError(f"The sandbox cannot start: {self.status.problem}. {self.status.remedy}")
-        notices = self.limiter.make_room()
+        is_idle, notices = self._is_idle(), list[str]()
+        if self.limiter and not is_idle and (notices := self.limiter.make_room()):
+            is_idle = self._is_idle()
         if moved := next((each.path for each in placement.grants if os.path.realpath(each.path) != each.path), None):
             raise SandboxError(f"Forge did not run this, because {moved} became a link after it was judged.")
         placement = self._plans.for_it_alone(placement)
+        may_keep = self._launches.expect(placement, job, is_idle=is_idle)
         self.share(job.command)
         made = placeholders.create_opened(placement.opened, self._plans.planner_for(call, placement), self._file_access)
         found, protections = self.guard.prepare(placement.opened), self._plans.protections_for(call, placement.grants)
         lifted = removed_worktrees(placement.git_commands, protections)
         # The files may have changed since the line was judged.
-        if kept := next(kept_from_removal(lifted, found, protections), None):
-            raise SandboxError(f"Forge did not run this: {kept.sentence}.")
+        if obstacle := next(kept_from_removal(lifted, found, protections), None):
+            raise SandboxError(f"Forge did not run this: {obstacle.sentence}.")
         file = os.path.join(self.folder, f"call-{next(self._numbers)}")
         env = environment.confined_environment(job.env, self.rulebook, self._file_access)
         uncovered = UncoveredFiles(placement, protections, self.guard.history)
@@ -310,39 +322,49 @@ class SandboxRunner:
             placement,
             with_caches.confinement,
             job._replace(env=with_caches.env),
-            f"{file}-copies",
+            self._copies.for_call(file, may_keep=may_keep),
             self._stand_ins,
         )
         substitutes.mount(self.engine, stand_ins, repositories, may_write=not placement.argument)
         index_care = IndexCare(substitutes, self.guard, self.engine, f"{file}-git", self._index_memory)
         index_care.prepare()
         fakes = environment.fakes_of(job.env, stand_ins, self.rulebook.sandbox_settings)
-        is_idle = self._is_idle()
         confinement, inner = self._with_credentials(job, substitutes, fakes, is_idle=is_idle)
         permit = self.network.call_begins(call, placement, is_idle=is_idle)
-        url = proxy.url_for(permit, self.engine.proxy_port)
-        for_node = node_proxy.variables(inner.env, confinement, starts_only_npm=placement.starts_only_npm)
-        inner = inner._replace(env=environment.with_proxy(inner.env, url, self.rulebook) | for_node)
-        if self.engine.can_sign and (leads_to_signing := self._signing.begin(call, job, self._file_access)):
-            inner = inner._replace(env={**inner.env, **leads_to_signing})
-        try:
-            launch = self.limiter.applied_to(self.engine.launch(confinement, inner, file))
+        inner = self._with_services(call, placement, job, inner, confinement, permit)
+        with ExitStack() as on_failure:
+            on_failure.callback(self._signing.end, call)
+            on_failure.callback(self.network.call_ends, permit)
+            launch = self._launches.prepare(confinement, inner, file, permit, may_keep=may_keep)
+            on_failure.callback(self._launches.end, launch, is_idle=False)
             expected = foresight.expected_changes(placement, protections)
             self.guard.call_begins(call.id, found, expected, LiftedFiles(lifted, found, protections), placement.grants)
-        except BaseException:
-            self.network.call_ends(permit)
-            self._signing.end(call)
-            raise
+            on_failure.pop_all()
         uncovered.note_in(self.guard.unconfirmed)
         notices = [*notices, *uncovered.notices_on(job.command), *ToolFolders.of(self._file_access).take_notices()]
         self._running[call.id] = BegunCall(
-            call, job, substitutes, uncovered, index_care, permit, file, made, notices, fakes
+            call, job, substitutes, uncovered, index_care, permit, launch, made, notices, fakes
         )
         if watcher := self._watcher(self.engine):
             covers, left_open = covers_in(planned, stand_ins), [*lifted, *uncovered.paths]
-            launched = Launched(job, file, matchers, opened, covers, confinement, left_open, bool(placement.argument))
+            may_start_again = bool(placement.argument)
+            launched = Launched(job, launch.file, matchers, opened, covers, confinement, left_open, may_start_again)
             watcher.call_begins(call.id, launched)
-        return launch._replace(env={**launch.env, CALL_VARIABLE: permit.token})
+        if launch.kept:
+            launch.kept.start(inner)
+        return launch.for_host
+
+    def _with_services(
+        self, call: ToolCall, placement: Placement, job: Job, inner: Job, confinement: Confinement, permit: Permit
+    ) -> Job:
+        """Add to the `inner` job the variables that lead to the proxy and to the signing of commits."""
+        assert self.engine
+        url = proxy.url_for(permit, self.engine.proxy_port)
+        env = environment.with_proxy(inner.env, url, self.rulebook)
+        env |= node_proxy.variables(inner.env, confinement, starts_only_npm=placement.starts_only_npm)
+        if self.engine.can_sign:
+            env |= self._signing.begin(call, job, self._file_access)
+        return inner._replace(env=env)
 
     def _with_credentials(
         self, job: Job, substitutes: Substitutes, fakes: CallsFakes, *, is_idle: bool
@@ -372,13 +394,15 @@ class SandboxRunner:
     def end(self, call: str, output: str, *, failed: bool) -> CallReport:
         running = self._running.pop(call)
         self.network.call_ends(running.permit)
-        self._used_copies.append(running.substitutes.folder)
+        self._copies.call_ends(running.substitutes.folder)
         is_idle = self._is_idle()
+        if self._launches:
+            self._launches.end(running.launch, is_idle=is_idle)
         if self._views:
             self._views.call_ends(call, is_idle=is_idle)
         findings = running.finish(self.guard, self._forge_files, self.end_outside, is_idle=is_idle, failed=failed)
         if is_idle:
-            self._remove_used_copies()
+            self._copies.remove_used()
         job = running.job
         observed = [*running.permit.refusals(failed=failed), *self._signing.end(running.call)]
         at_cap = self.limiter.refusal_at_cap() if self.limiter else None
@@ -397,18 +421,16 @@ class SandboxRunner:
     def settle(self, change: PendingChange, answer: Answer) -> str:
         return settle(change, answer, self.guard.unconfirmed)
 
-    def _remove_used_copies(self) -> None:
-        while self._used_copies:
-            remove_tree(self._used_copies.pop())
-
     def rest(self) -> list[PendingChange]:
         """A run has ended. If nothing confined still runs, take the placeholders away and return any last findings."""
         self._session_folder.drop_unused_claims()
+        if self._launches:
+            self._launches.rest()
         if self._caches:
             self._caches.rest()
         if self.engine is None or not self._is_idle():
             return []
-        self._remove_used_copies()
+        self._copies.remove_used()
         return self.guard.rest()
 
     def _is_idle(self) -> bool:

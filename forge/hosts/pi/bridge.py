@@ -328,7 +328,9 @@ class Bridge:
     def _command_begins(self, frame: frames.CommandBeginsFrame) -> frames.Json:
         from forge.sandbox.engines.base import Job
 
-        job = Job(frame["command"], frame["cwd"], frame["env"], frame["shell"])
+        job = Job(
+            frame["command"], frame["cwd"], frame["env"], frame["shell"], host_can_attach=frame.get("canAttach", False)
+        )
         return self.forge.begin_command(frame["call"], job, frame.get("prefix"))._asdict()
 
     def _command_continues(self, frame: frames.CommandContinuesFrame) -> frames.Json | None:

@@ -84,6 +84,8 @@ class CommandBeginsFrame(Frame):
     shell: str
     cwd: str
     env: dict[str, str]
+    canAttach: NotRequired[bool]
+    """Whether the result may be a command that has been started, in the place of a line."""
 
 
 class CommandContinuesFrame(Frame):

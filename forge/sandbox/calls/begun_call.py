@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from forge.policy.decision import ToolCall
+from forge.sandbox.calls.launches import PreparedLaunch
 from forge.sandbox.engines.base import Job
 from forge.sandbox.index_care import IndexCare
 from forge.sandbox.net.permits import Permit
@@ -35,8 +36,7 @@ class BegunCall(NamedTuple):
     uncovered: UncoveredFiles
     index_care: IndexCare
     permit: Permit
-    file: str
-    """The engine's file for this call."""
+    launch: PreparedLaunch
     made: list[str]
     """The empty files that were created so that an approved path had something to mount."""
     notices: list[str]
@@ -62,7 +62,8 @@ class BegunCall(NamedTuple):
         others = [change for change in on_disk.changes if change.path not in pulled]
         # Another extension's tool may start its line even after its call has ended.
         if not self.substitutes.placement.argument:
-            os.unlink(self.file)
+            if self.launch.kept is None:
+                os.unlink(self.launch.file)
             unused = placeholders.remove_untouched(self.made)
             if failed:
                 notices += unused

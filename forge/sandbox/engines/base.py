@@ -52,6 +52,8 @@ class Job(NamedTuple):
     shell: str = SHELL
     starts_later: bool = False
     """Whether the line may start at any later time and more than once, as in another tool or in a mixed line."""
+    host_can_attach: bool = False
+    """Whether the host would take a `StartedCommand` in the place of a line."""
 
 
 class CommandLine(NamedTuple):
@@ -60,6 +62,15 @@ class CommandLine(NamedTuple):
     line: str
     env: Mapping[str, str]
     shell: str = SHELL
+
+
+class StartedCommand(NamedTuple):
+    """A command that Forge has started itself. The host opens these two paths, each of which leads to a pipe."""
+
+    output: str
+    """Both of the command's streams."""
+    report: str
+    """It gets the line `started PID`, with the id of the command's process group, and then `ended STATUS`."""
 
 
 class Engine(Protocol):

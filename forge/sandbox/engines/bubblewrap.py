@@ -27,6 +27,7 @@ from forge.policy.sandbox_status import Enforces
 from forge.sandbox.engines import faults, init, mount_options, process_cap
 from forge.sandbox.engines.base import COMMAND_VARIABLE, SHELL, CommandLine, Job, Overlay, Serve, Unavailable
 from forge.sandbox.engines.helper_process import start_helper
+from forge.sandbox.engines.kept.keeper import Keeper
 from forge.sandbox.engines.self_test import run_quietly
 from forge.sandbox.engines.shared_network import SharedNetwork
 from forge.sandbox.net import proxy
@@ -240,6 +241,10 @@ class SharedBubblewrap(PerCallBubblewrap):
         self._namespaces: dict[str, int] = {}
         self._views: list[tuple[str, int]] = []
         self._one_request = threading.Lock()
+        self._overlays: list[Overlay] = []
+        self._overlays_lock = ""
+        self.keeper: Keeper | None = None
+        """It is there once the engine has started, if it builds views."""
 
     def start(self, lifeline: int) -> None:
         self._make_files()
@@ -275,6 +280,10 @@ class SharedBubblewrap(PerCallBubblewrap):
             self._builds_view = True
         except SandboxError:
             self._builds_view = False
+        else:
+            others = [descriptor for name, descriptor in self._namespaces.items() if name != "mount"]
+            self.keeper = Keeper(os.path.dirname(self._stage), self.launch, others)
+            self.keeper.limits.append(self._capped)
 
     def _ask(self, request: bytes) -> tuple[bytes, list[int]]:
         with self._one_request:
@@ -300,6 +309,9 @@ class SharedBubblewrap(PerCallBubblewrap):
         if self._init_process is None or self._init_process.poll() is not None:
             raise BrokenPipeError("the sandbox's init process has ended")
         self._release_views()
+        if self.keeper and self.keeper.drop() and self._overlays:
+            # The kept sandbox's mounts have made the overlays remember names that the person may have changed.
+            self.mount_overlays(self._overlays, self._overlays_lock)
         lifetime = ["--die-with-parent"] if confinement.fleeting else []
         own = ["--unshare-pid", *lifetime] if confinement.fleeting else []
         # Every call uses the init process's /proc, because Linux does not let root mount another one below it.
@@ -316,7 +328,9 @@ class SharedBubblewrap(PerCallBubblewrap):
         return self._line(self._join(mount=view), options, [], job, file)
 
     def _line(self, join: Sequence[str], content: bytes, helper: Sequence[str], job: Job, file: str) -> CommandLine:
-        launch = super()._line(join, content, helper, job, file)
+        return self._capped(super()._line(join, content, helper, job, file))
+
+    def _capped(self, launch: CommandLine) -> CommandLine:
         # No process starts before the session's user namespace is joined, so the limit counts those of all its calls.
         return launch._replace(line=f"{self._rlimit}; {launch.line}") if self._rlimit else launch
 
@@ -354,6 +368,10 @@ class SharedBubblewrap(PerCallBubblewrap):
     def mount_overlays(self, overlays: Sequence[Overlay], lock: str) -> dict[str, int]:
         # The view of an ended call would keep some of the kernel's memory of the old files alive.
         self._release_views()
+        if self.keeper and list(overlays) != self._overlays:
+            # A kept sandbox would keep an old overlay alive, whose upper folder a new one may be about to use.
+            self.keeper.drop()
+        self._overlays, self._overlays_lock = list(overlays), lock
         content = marshal.dumps(({each.point: (each.lower, each.upper, each.work) for each in overlays}, lock))
         answer = self._ask(init.OVERLAYS + len(content).to_bytes(init.LENGTH_BYTES) + content)[0]
         failures: dict[str, int] = marshal.loads(answer)
@@ -386,3 +404,6 @@ class SharedBubblewrap(PerCallBubblewrap):
                 self._init_process.wait(_SECONDS)
             self._init_process.kill()
             self._init_process = None
+        # This comes last, because the init process cannot end before the launcher has waited for its command.
+        if self.keeper:
+            self.keeper.close()

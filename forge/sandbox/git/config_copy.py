@@ -76,7 +76,7 @@ class ConfigCopy:
         stand_in: bytes | None = None,
         fakes: Sequence[str] = (),
     ) -> None:
-        """Makes the copy in a new `folder`, with the `added` settings. No command may be able to write in `scratch`.
+        """Makes the copy in the empty `folder`, with the `added` settings. No command may write in `scratch`.
 
         `fakes` are those of all the call's stand-ins, none of which may reach the real file.
         """
@@ -86,7 +86,6 @@ class ConfigCopy:
         # A command may have put a pipe there, which `Disk` takes for an empty file.
         self._real_before = with_added(Disk().content(real), added)
         self._before = self._real_before if stand_in is None else with_added(stand_in, added)
-        os.mkdir(folder, 0o700)
         Path(self.path).write_bytes(self._before)
 
     def changes(self) -> list[ConfigChange]:

@@ -58,7 +58,7 @@ def _create(path: str, content: Content) -> None:
 
 class FolderCopy:
     def __init__(self, real: str, path: str, left_out: Collection[str], stand_ins: Mapping[str, Content]) -> None:
-        """Copies the folder `real` to `path`. Raises `OSError` if it is too large.
+        """Copies the folder `real` into the empty one at `path`. Raises `OSError` if it is too large.
 
         The subfolders that are `left_out` stay empty, so that the real ones can be mounted there. `stand_ins` take the
         place of some files. Both go by their real paths.
@@ -66,7 +66,6 @@ class FolderCopy:
         self.real, self.path, self.left_out = real, path, left_out
         self._on_disk = _read_all(real, left_out)
         self._copied = {name: stand_ins.get(f"{real}/{name}", each) for name, each in self._on_disk.items()}
-        os.mkdir(path)
         for name, content in self._copied.items():
             _create(f"{path}/{name}", content)
         for folder in left_out:

@@ -50,7 +50,7 @@ class Substitutes:
         folder: str,
         files: StandInFiles,
     ) -> None:
-        """`folder` is the call's own, and is made when something needs it."""
+        """`folder` is for the call's copies. It may be missing, and it holds nothing but empty folders."""
         self.confinement, self.job, self.folder = confinement, job, folder
         self.protections, self._guard, self.placement = protections, guard, placement
         self._file_access = protections.file_access
@@ -145,16 +145,16 @@ class Substitutes:
         """Show each empty protected folder, such as a placeholder, as a repository. `git clean -x` skips those."""
         for mount, real in self._read_only_folders():
             if not self.protections.rulebook.disk.entries(real):
-                shown = self._new_path()
+                shown = self._new_folder()
                 for name in ("objects", "refs"):
                     os.makedirs(f"{shown}/.git/{name}")
                 Path(shown, ".git/HEAD").write_text("ref: refs/heads/main\n")
                 self.confinement = self.confinement.with_mounts([mount._replace(source=shown)])
 
-    def _new_path(self) -> str:
-        os.makedirs(self.folder, exist_ok=True)
+    def _new_folder(self) -> str:
         self._count += 1
-        return f"{self.folder}/{self._count}"
+        os.makedirs(path := f"{self.folder}/{self._count}", exist_ok=True)
+        return path
 
     def _show(self, by_seen_path: Mapping[str, StandIn]) -> None:
         sources = zip(by_seen_path, self._files.files_with(by_seen_path.values()), strict=True)
@@ -309,7 +309,7 @@ class Substitutes:
         stand_ins = {
             path: Content(each.data, is_executable=each.is_executable) for path, each in self.stand_ins.items()
         }
-        copy = FolderCopy(real, self._new_path(), left_out, stand_ins)
+        copy = FolderCopy(real, self._new_folder(), left_out, stand_ins)
         others = tuple(each for each in self.confinement.mounts if each not in within)
         kept = [
             Mount(seen, Level.READ_ONLY, "folder", folder) for seen, folder in zip(seen_left_out, left_out, strict=True)
@@ -348,7 +348,7 @@ class Substitutes:
                 shown = self.stand_ins[real].data if real in self.stand_ins else None
                 fakes = [secret.fake for text in self._masked.values() for secret in text.secrets]
                 scratch = os.path.dirname(self.folder)
-                copy = ConfigCopy(program, real, self._new_path(), added, scratch, stand_in=shown, fakes=fakes)
+                copy = ConfigCopy(program, real, self._new_folder(), added, scratch, stand_in=shown, fakes=fakes)
                 self.confinement = self.confinement.with_mounts(
                     [Mount(mount.path, Level.WRITABLE, "redirect", copy.path)]
                 )

@@ -1,5 +1,6 @@
 // Replaces Pi's bash tool with a copy when Python wants a sandbox or hides secrets. The copy asks Python how to start each
 // command, and filters its output.
+import { attach, canAttach } from "./attach.mjs";
 import { complain, messageOf, registerInactive, settingsOf } from "./effects.mjs";
 import { textOf } from "./outline.mjs";
 
@@ -159,8 +160,13 @@ export class Shell {
     return {
       exec: async (command, cwd, options) => {
         await this.#awaitTurn(start.call);
-        const { line, env, shell } = await bridge.send(ctx, "command_begins", { ...start, command, cwd, env: options.env });
-        const local = bridge.host.createLocalBashOperations({ shellPath: shell });
+        const fields = { ...start, command, cwd, env: options.env, canAttach: canAttach(options) };
+        const launch = await bridge.send(ctx, "command_begins", fields);
+        /** @param {typeof options} chosen */
+        const run = (chosen) => {
+          if (launch.report) return attach(launch, chosen);
+          return bridge.host.createLocalBashOperations({ shellPath: launch.shell }).exec(launch.line, cwd, { ...chosen, env: launch.env });
+        };
         let [output, failed] = ["", true];
         /** @param {Buffer} data */
         const onData = (data) => {
@@ -170,10 +176,10 @@ export class Shell {
         // A confined command is aborted if Python ends, because nothing would watch over it any more.
         const signal = AbortSignal.any([bridge.ended, ...(options.signal ? [options.signal] : [])]);
         try {
-          if (placed === "outside") return await local.exec(line, cwd, { ...options, env });
+          if (placed === "outside") return await run(options);
           const result = await (placed === "mixed"
             ? this.#runParts(ctx, start.call, cwd, { ...options, signal }, onData)
-            : local.exec(line, cwd, { ...options, env, onData, signal }));
+            : run({ ...options, onData, signal }));
           failed = result.exitCode !== 0;
           return result;
         } finally {

@@ -33,6 +33,7 @@ TEXT = b"""# The person's comment
 def copy_of(repo, tmp_path):
     def copy_of(text=TEXT, added=()):
         real = repo.write(".git/config", text)
+        (tmp_path / "copy").mkdir()
         return ConfigCopy(shutil.which("git"), real, str(tmp_path / "copy"), dict(added), scratch=str(tmp_path))
 
     return copy_of

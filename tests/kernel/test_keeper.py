@@ -1,0 +1,104 @@
+"""The kept sandbox, with no Pi and no rules in front of it."""
+
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+from sandboxed import SECRET
+
+from forge.policy.file_access import Level
+from forge.sandbox.engines.base import CommandLine, Job
+from forge.sandbox.engines.kept import keeper, launcher
+from forge.sandbox.engines.self_test import self_test
+from forge.sandbox.plan.mounts import Confinement, Mount
+
+pytestmark = pytest.mark.only_on("bubblewrap", "only bubblewrap keeps a sandbox from call to call")
+
+
+@pytest.fixture
+def shared(start):
+    return start("shared")
+
+
+def plan(project, *hidden):
+    usual = [Mount("/", Level.READ_ONLY, "folder", "/"), Mount(str(project), Level.WRITABLE, "folder", str(project))]
+    return Confinement(()).with_mounts(
+        [*usual, *(Mount(str(each), Level.HIDDEN, "file", str(each)) for each in hidden)]
+    )
+
+
+def run_kept(engine, confinement, job):
+    """Returns the sandbox, the command's output, and the last line that the launcher has reported."""
+    kept = engine.keeper.sandbox_for(confinement, job)
+    pipes = kept.open_pipes()
+    kept.start(job)
+    output, report = (Path(each).read_text() for each in pipes)
+    engine.keeper.take_back(kept, is_idle=not engine.has_processes())
+    return kept, output, report.splitlines()[-1]
+
+
+def test_the_self_test_passes_through_the_launcher(shared):
+    class ThroughTheLauncher:
+        enforces = shared.engine.enforces
+
+        def launch(self, confinement, job, file):
+            run_kept(shared.engine, confinement, job)
+            return CommandLine(":", {})
+
+    assert self_test(ThroughTheLauncher(), str(shared.session), str(shared.session)) is None
+
+
+def test_a_sandbox_is_kept_only_for_the_same_mounts_of_the_same_files(shared):
+    vault, job = shared.project / "deep/vault", Job("cat deep/vault", str(shared.project), {"PATH": os.defpath})
+    vault.parent.mkdir()
+    first, second = (run_kept(shared.engine, plan(shared.project, vault), job)[0] for _ in range(2))
+    assert first is second
+    vault.write_text(SECRET)
+    assert "Permission denied" in run_kept(shared.engine, plan(shared.project, vault), job)[1]
+    assert run_kept(shared.engine, plan(shared.project), job)[1] == SECRET
+
+
+@pytest.mark.parametrize("moved", ["deep/vault", "deep"])
+def test_a_sandbox_that_has_missed_a_file_as_it_was_set_up_is_not_kept(shared, moved):
+    vault, job = shared.write("deep/vault", SECRET), Job("cat deep/vault", str(shared.project), {"PATH": os.defpath})
+    launch, away = shared.engine.keeper._launch, shared.project / "away"
+
+    def launch_without_it(*arguments):
+        (shared.project / moved).rename(away)
+        line = launch(*arguments)
+        away.rename(shared.project / moved)
+        return line
+
+    shared.engine.keeper._launch = launch_without_it
+    run_kept(shared.engine, plan(shared.project, vault), job)
+    shared.engine.keeper._launch = launch
+    assert "Permission denied" in run_kept(shared.engine, plan(shared.project, vault), job)[1]
+
+
+@pytest.mark.parametrize("left_out", ["_drop_privileges()", "_prctl(_PR_SET_NO_NEW_PRIVS, 1)"])
+def test_a_launcher_that_is_less_confined_than_bubblewraps_command_is_not_used(shared, monkeypatch, left_out):
+    source = Path(launcher.__file__).read_text()
+    assert f"    {left_out}\n" in source
+    faulty = shared.write("../faulty.py", source.replace(f"    {left_out}\n", ""))
+    monkeypatch.setattr(keeper, "LAUNCHER_LINE", keeper.LAUNCHER_LINE.replace(launcher.__file__, str(faulty)))
+    assert shared.engine.keeper.sandbox_for(plan(shared.project), Job("true", "/", {})) is None
+    assert not shared.engine.has_processes()
+    assert shared.run("echo as usual") == "as usual\n"
+
+
+@pytest.mark.parametrize(
+    "job",
+    [Job("echo \0", "/", {}), Job("echo \ud800", "/", {}), Job(":", "/no/such/folder", {}), Job(":", "/", {}, "sh")],
+    ids=["null", "surrogate", "missing folder", "shell on PATH"],
+)
+def test_an_odd_job_is_left_to_the_host(shared, job):
+    assert shared.engine.keeper.sandbox_for(plan(shared.project), job) is None
+
+
+def test_a_command_that_cannot_start_fails_with_the_reason_and_the_next_runs(shared):
+    confinement = plan(shared.project)
+    first, output, report = run_kept(shared.engine, confinement, Job(f": {'x' * 300_000}", "/", {}))
+    assert ("Argument list too long" in output, report) == (True, "ended 126")
+    second, output, report = run_kept(shared.engine, confinement, Job(f"echo {shlex.quote('café')}; kill $$", "/", {}))
+    assert (second is first, output, report) == (True, "café\n", "ended 143")
