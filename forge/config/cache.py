@@ -33,7 +33,7 @@ def _code_stamp() -> str:
     """A text that changes whenever the code that parses files does."""
     sources = [*(PACKAGE / "base").glob("*.py"), *(PACKAGE / "config").rglob("*.py"), PACKAGE / "hosts" / "matrix.py"]
     sources.sort()
-    return repr([(path.stat().st_ctime_ns, path.stat().st_size) for path in sources])
+    return repr([(status.st_ctime_ns, status.st_size) for status in map(os.stat, sources)])
 
 
 def _checksum(key: bytes, stored: bytes) -> bytes:

@@ -18,8 +18,27 @@ from forge.session.secrets import SessionSecrets, hides_secrets
 from forge.session.state import Session
 
 # An import cannot be interrupted. So each module comes after some of those that it imports, to keep the steps short.
-_FOR_RULES = ("policy.file_access", "policy.judge.rules", "policy.judge.schemas", "shell.line", "policy.judge.shell")
-_FOR_SECRETS = ("masking.values", "masking.stand_ins", "sandbox.plan.scan", "sandbox.known.real_values")
+_FOR_RULES = (
+    "policy.match.outside_commands",
+    "policy.approvals",
+    "policy.file_access",
+    "policy.judge.rules",
+    "policy.judge.schemas",
+    "shell.syntax",
+    "shell.programs.readers",
+    "shell.line",
+    "policy.judge.project_code.no_sandbox",
+    "policy.judge.shell",
+)
+_FOR_SECRETS = (
+    "masking.values",
+    "masking.stand_ins",
+    "masking.spellings",
+    "sandbox.plan.scan",
+    "sandbox.net.servers",
+    "sandbox.git.plumbing",
+    "sandbox.known.real_values",
+)
 _FOR_THE_SANDBOX = (
     "sandbox.git.checkouts",
     "sandbox.foresight",
@@ -27,6 +46,7 @@ _FOR_THE_SANDBOX = (
     "sandbox.network",
     "sandbox.diagnosis",
     "sandbox.engines.select",
+    "sandbox.calls.begun_call",
     "sandbox.runner",
     "sandbox.live.watcher",
     "sandbox.secrets.registry_tokens",

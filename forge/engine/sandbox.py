@@ -18,7 +18,6 @@ from forge.engine.tickets import (
     require_same_decision,
     require_same_files,
 )
-from forge.policy.approvals import Approval
 from forge.policy.decision import Decision, ToolCall, strictest
 from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import NO_SANDBOX, no_sandbox
@@ -30,6 +29,7 @@ from forge.session.effects import Flow
 from forge.session.state import Session
 
 if TYPE_CHECKING:
+    from forge.policy.approvals import Approval
     from forge.sandbox.engines.base import CommandLine, Job, StartedCommand
     from forge.sandbox.plan.scan import Found
     from forge.sandbox.runner import SandboxRunner
@@ -44,7 +44,7 @@ _LIVE_IN = "sandbox_was_live_in"
 """The name under which the host remembers the id of the session in which a sandbox has been live."""
 
 
-def _admit_approved(session: Session, sandbox: "SandboxRunner", for_one_call: Sequence[Approval] = ()) -> None:
+def _admit_approved(session: Session, sandbox: "SandboxRunner", for_one_call: "Sequence[Approval]" = ()) -> None:
     """Open what has a stored approval. These count only where the model could have asked a person."""
     from forge.engine.answers import stored_approvals
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
+from forge.base.folder_names import AGENTS_FOLDER
 from forge.base.fs import Disk
 from forge.base.git import AS_SETTINGS, CONTROL_FILES, read_config, repository_around, repository_at
 from forge.base.globs import alternatives, escape, is_anchored
@@ -18,7 +19,6 @@ from forge.policy.match.rule import Matcher
 from forge.policy.private_tmp import TMP, PrivateTmp
 from forge.policy.protected.cache_folders import cache_folders
 from forge.policy.protected.other_folders import GrantedPaths, is_granted
-from forge.policy.protected.pi_settings import AGENTS_FOLDER
 from forge.policy.protected.shared_tmp import SharedTmp
 from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import SandboxStatus

@@ -15,7 +15,6 @@ from forge.config.presets import LoadedPreset, load_preset, users_files
 from forge.config.skill_limits import allows_skill, limits_skills
 from forge.policy.capabilities import Activation
 from forge.policy.match.coding_rules import with_shared_exceptions
-from forge.policy.match.outside_commands import OutsideCommands
 from forge.policy.match.rule import Matcher
 from forge.policy.protected.gate_files import Protection
 from forge.policy.protected.private_rule import PrivateMatcher, is_private_rule, shown_by_host
@@ -24,6 +23,7 @@ from forge.policy.toolset import CONTROL_TOOL, ToolInfo, ToolSet, limits_tools
 from forge.shell.steps import Wrappers
 
 if TYPE_CHECKING:
+    from forge.policy.match.outside_commands import OutsideCommands
     from forge.policy.protected.pi_resources import PiResources
     from forge.policy.tool_arguments import Declarations
 
@@ -299,7 +299,9 @@ class Rulebook:
         return value
 
     @cached_property
-    def outside(self) -> OutsideCommands:
+    def outside(self) -> "OutsideCommands":
+        from forge.policy.match.outside_commands import OutsideCommands
+
         return OutsideCommands(self.sandbox_settings.outside, str(self.layout.home))
 
     @cached_property

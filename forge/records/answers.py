@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from forge.base.errors import one_line
-from forge.policy.approvals import SIGNING
 from forge.policy.decision import Decision, Placement
 from forge.records.lines import Record
 from forge.sandbox.consent import ConsentReply, Need
@@ -66,6 +65,8 @@ def reply_fields(need: Need, reply: ConsentReply) -> dict[str, Any]:
 def _list_in_words(name: str, entries: list[Any]) -> str:
     listed = ", ".join(map(str, entries))
     if name == "sign":
+        from forge.policy.approvals import SIGNING
+
         return "signing" if listed == SIGNING else f"signing with {listed}"
     return f"{name} {listed}"
 

@@ -33,11 +33,14 @@ def main() -> None:
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _end_with_pi()
-    # Importing makes many objects and no garbage. At Python's own threshold, collecting took an eighth of the start.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-
+    # Importing makes many objects and no garbage. So no collection runs meanwhile, and later ones pass those over.
+    gc.disable()
     from forge.hosts.pi.bridge import Bridge
     from forge.hosts.pi.dry_run import DryRunBridge
+
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.enable()
 
     one_writer = threading.Lock()
 

@@ -1,9 +1,11 @@
 """Prepares one rule for matching against tools, arguments, commands, paths and hosts."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from forge.base import domains
 from forge.base.fs import Disk
@@ -16,11 +18,13 @@ from forge.config.models import Rule
 from forge.policy.causes import SLOW_PATTERN, Cause, CauseType
 from forge.policy.decision import ToolCall
 from forge.policy.match.coding_rules import OTHER_FOLDERS_RULE
-from forge.policy.match.commands import Certainty, CommandEntry
 from forge.policy.match.harmless_files import harmless_under
 from forge.policy.match.paths import PathSelector, fixed_patterns
 from forge.policy.toolset import ESCALATION_TOOL
 from forge.shell.steps import Step
+
+if TYPE_CHECKING:
+    from forge.policy.match.commands import Certainty, CommandEntry
 
 _ANY_PROGRAM = "*"
 
@@ -95,6 +99,8 @@ class Matcher:
     @cached_property
     def commands(self) -> dict[str, list[CommandEntry]]:
         """The rule's entries by program name. Those whose program is a pattern share one key: see `index_keys`."""
+        from forge.policy.match.commands import CommandEntry
+
         found: dict[str, list[CommandEntry]] = {}
         for text in self.rule.commands:
             entry = CommandEntry(text, str(self.layout.home), exact=self.rule.exact, restricts=not self._grants)
@@ -110,6 +116,8 @@ class Matcher:
     @cached_property
     def _exceptions(self) -> list[CommandEntry]:
         """The entries of `except` as commands. In a rule on paths, hosts or excepted tools, it lists those instead."""
+        from forge.policy.match.commands import CommandEntry
+
         if self.rule.paths or self.rule.domains or self.rule.excepted_tools:
             return []
         return [CommandEntry(text, str(self.layout.home), restricts=self._grants) for text in self.rule.except_]

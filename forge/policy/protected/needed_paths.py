@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from forge.base.bundled import DATA, PACKAGE
+from forge.base.folder_names import AGENTS_FOLDER
 from forge.base.fs import Disk
 from forge.base.git import read_config, repository_at
 from forge.base.paths import inside, lineage
@@ -16,7 +17,7 @@ from forge.policy.protected.cache_folders import cache_folders, usual_path
 from forge.policy.protected.gate_files import links_on_the_way
 from forge.policy.protected.installations import Installations
 from forge.policy.protected.other_folders import is_crowded, linked_dot_files
-from forge.policy.protected.pi_settings import AGENTS_FOLDER, agents_folders, find_for_the_model
+from forge.policy.protected.pi_settings import agents_folders, find_for_the_model
 
 CONTEXT_FILES = ("AGENTS.md", "AGENTS.override.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 _FOR_THE_MODEL = (*CONTEXT_FILES, "SYSTEM.md", "APPEND_SYSTEM.md", "skills", "prompts", "git")

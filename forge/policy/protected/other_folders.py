@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
+from forge.base.folder_names import AGENTS_FOLDER
 from forge.base.fs import Disk
 from forge.base.git import CONTROL_FILES, Repository, read_config, repository_around, repository_at, tree_around
 from forge.base.globs import escape
@@ -18,7 +19,6 @@ from forge.policy.decision import GRANT, Opening
 from forge.policy.match.paths import PathSet
 from forge.policy.private_tmp import TMP
 from forge.policy.protected.cache_folders import usual_path
-from forge.policy.protected.pi_settings import AGENTS_FOLDER
 
 _IN_ANY_FOLDER = (".pi/**", f"{AGENTS_FOLDER}/**", ".git", *(f".git/{name}" for name in CONTROL_FILES))
 _DOT_FILES = "~/.*/**"

@@ -10,13 +10,14 @@ import os
 import re
 from functools import cached_property
 
+from forge.base.folder_names import AGENTS_FOLDER
 from forge.base.fs import Disk
 from forge.base.macos import folded
 from forge.base.paths import Target, descend, inside, lineage
 from forge.config.layout import Layout
 from forge.policy.match.paths import PathSet
 from forge.policy.protected.gate_files import links_on_the_way
-from forge.policy.protected.pi_settings import AGENTS_FOLDER, Loaded, find_loaded
+from forge.policy.protected.pi_settings import Loaded, find_loaded
 
 
 class PiResources:

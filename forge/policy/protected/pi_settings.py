@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from forge.base import globs
+from forge.base.folder_names import AGENTS_FOLDER
 from forge.base.fs import Disk
 from forge.base.globs import escape
 from forge.base.paths import inside
 from forge.config.layout import Layout
 from forge.policy.tool_paths import absolute_path
 
-AGENTS_FOLDER = ".agents"
 MAX_DEPTH = 6
 MAX_SOURCE_FILES = 500
 

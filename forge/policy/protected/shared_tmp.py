@@ -4,10 +4,10 @@ import os
 from collections.abc import Hashable, Iterable
 from typing import Protocol
 
+from forge.base.folder_names import AGENTS_FOLDER
 from forge.base.fs import Disk
 from forge.base.paths import inside
 from forge.policy.private_tmp import TMP
-from forge.policy.protected.pi_settings import AGENTS_FOLDER
 
 NAME_IS_TAKEN = "/tmp is shared, and this session did not make that name there. Use another name, or $TMPDIR."
 

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from forge.base.errors import one_line
+from forge.base.folder_names import AGENTS_FOLDER
 from forge.base.git import CONFIG_FILES, repository_at, tree_around
 from forge.base.git_config import Setting, harmless_part, is_harmless, settings_in
 from forge.base.paths import Target, inside, lineage
@@ -19,7 +20,6 @@ from forge.base.secrets import redact
 from forge.policy.decision import Opening
 from forge.policy.file_access import Level, any_file_in
 from forge.policy.protected.other_folders import is_granted
-from forge.policy.protected.pi_settings import AGENTS_FOLDER
 from forge.sandbox.git.contents import blob_ids, read_content
 from forge.sandbox.git.history import History, are_committed
 from forge.sandbox.plan.mounts import MountPlanner

@@ -30,6 +30,7 @@ print(json.dumps(loaded))
 NOT_AT_THE_START = (
     *("forge.analysis", "forge.editing", "forge.ui", "forge.config.parse", "forge.policy.judge.rules"),
     *("forge.policy.file_access", "forge.shell.line", "forge.masking.values", "forge.checkpoints.store"),
+    *("forge.shell.programs", "forge.policy.approvals", "forge.policy.protected.pi_settings"),
     *("forge.checkpoints.recording", "forge.sandbox.engines", "forge.sandbox.net", "forge.sandbox.plan"),
     *("forge.sandbox.git", "ruamel", "pydantic", "jsonschema", "jinja2", "wcmatch", "tree_sitter", "rich", "typer"),
     *("importlib.metadata", "subprocess", "socket", "sqlite3", "logging", "tempfile", "shutil"),
