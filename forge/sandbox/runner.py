@@ -23,6 +23,7 @@ from forge.sandbox import environment, foresight
 from forge.sandbox.caches.provider import CacheProvider, Provided
 from forge.sandbox.calls.begun_call import BegunCall, CallReport
 from forge.sandbox.calls.call_plans import CallPlans
+from forge.sandbox.calls.copy_folders import CopyFolders
 from forge.sandbox.calls.launches import Launches
 from forge.sandbox.consent import Consent, NobodyToAsk
 from forge.sandbox.diagnosis import Diagnosis, Evidence
@@ -47,7 +48,6 @@ from forge.sandbox.signing import service as signing
 from forge.sandbox.temp_folder import SessionFolder, share_pi_files
 from forge.sandbox.workspace import placeholders
 from forge.sandbox.workspace.cleanup import Cleanup
-from forge.sandbox.workspace.copy_folders import CopyFolders
 from forge.sandbox.workspace.forge_files import Compare, ForgeFiles, cannot_compare
 from forge.sandbox.workspace.guard import WorkspaceGuard
 from forge.sandbox.workspace.incoming import Incoming

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from forge.checkpoints.recording.scan import Look
 
 if TYPE_CHECKING:
-    from forge.base.inotify import FolderWatcher
+    from forge.base.linux.inotify import FolderWatcher
 
 _MAX_PATHS = 50_000
 
 
 def _new_watcher() -> "FolderWatcher[str] | None":
     if sys.platform == "linux":
-        from forge.base import inotify
+        from forge.base.linux import inotify
 
         with suppress(OSError):
             return inotify.FolderWatcher(inotify.WRITES)
@@ -51,7 +51,7 @@ class ChangedPaths:
         """Empty the kernel's queue, which overflows after a few thousand files."""
         if self._watcher is None:
             return
-        from forge.base.inotify import Overflow
+        from forge.base.linux.inotify import Overflow
 
         try:
             for event in self._watcher.heard():

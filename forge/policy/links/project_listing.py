@@ -15,7 +15,7 @@ from forge.base.fs import COARSE_TICK_NS, Disk
 from forge.base.paths import inside
 
 if TYPE_CHECKING:
-    from forge.base.inotify import FolderWatcher
+    from forge.base.linux.inotify import FolderWatcher
 
 PACKAGE_FOLDERS = frozenset(("node_modules", "site-packages", "dist-packages"))
 """Package managers fill these with links into their stores."""
@@ -58,7 +58,7 @@ class ProjectListing:
             self._changes.close()
         self._changes = None
         if sys.platform == "linux":
-            from forge.base.inotify import FolderWatcher
+            from forge.base.linux.inotify import FolderWatcher
 
             with suppress(OSError):
                 self._changes = FolderWatcher()
@@ -82,7 +82,7 @@ class ProjectListing:
     def _note_changes(self) -> None:
         changed = {folder for folder, stamp in self._polled.items() if stamp is None or stamp != _stamp_of(folder)}
         if self._changes:
-            from forge.base.inotify import Overflow
+            from forge.base.linux.inotify import Overflow
 
             try:
                 for event in self._changes.heard():

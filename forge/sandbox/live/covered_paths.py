@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from forge.base.inotify import NAMES, WRITTEN, FolderWatcher, Overflow
+from forge.base.linux.inotify import NAMES, WRITTEN, FolderWatcher, Overflow
 from forge.policy.file_access import FileAccess
 from forge.sandbox.live.running_view import Covers, Launched, covers_in
 from forge.sandbox.plan.mounts import Confinement, MountPlanner

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from forge.base.mountinfo import mount_rows
+from forge.base.linux.mountinfo import mount_rows
 
 _GRACE_SECONDS = 0.2
 _KILLS = 50

@@ -24,7 +24,7 @@ from forge.policy.private_tmp import TMP
 from forge.sandbox.plan.tool_folders import ToolFolders
 
 if TYPE_CHECKING:
-    from forge.base.inotify import FolderWatcher
+    from forge.base.linux.inotify import FolderWatcher
 
 MAX_SECONDS = 12
 
@@ -239,7 +239,7 @@ class Scanner:
         self._found: list[Found] | None = None
         self._polled: list[_Folder] = []
         if sys.platform == "linux":
-            from forge.base.inotify import FolderWatcher
+            from forge.base.linux.inotify import FolderWatcher
 
             with suppress(OSError):
                 self._changes = FolderWatcher()
@@ -282,7 +282,7 @@ class Scanner:
     def _apply_changes(self) -> None:
         if self._changes is None:
             return
-        from forge.base.inotify import Overflow
+        from forge.base.linux.inotify import Overflow
 
         try:
             for event in self._changes.heard():

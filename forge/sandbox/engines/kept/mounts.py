@@ -8,7 +8,7 @@ compared. A file's inode would not do, as a new file can get the number of the o
 import os
 from collections.abc import Sequence
 
-from forge.base.mountinfo import mount_rows
+from forge.base.linux.mountinfo import mount_rows
 from forge.sandbox.plan.mounts import Confinement, Mount
 
 _PINS = "/dev/.forge-pins/buried/"

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from inotify_simple import INotify, flags
 
-from forge.base.mountinfo import mount_rows
+from forge.base.linux.mountinfo import mount_rows
 
 T = TypeVar("T")
 

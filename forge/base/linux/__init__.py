@@ -1,0 +1,1 @@
+"""What only Linux tells of its file systems: which folders have changed, and what is mounted where."""
