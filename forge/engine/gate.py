@@ -6,7 +6,7 @@ from functools import partial
 
 import pluggy
 
-from forge.base.errors import Origin
+from forge.base.errors import ForgeError, Origin
 from forge.policy import causes
 from forge.policy.causes import Cause
 from forge.policy.decision import Decision, ToolCall
@@ -51,6 +51,9 @@ def deny_on_failure(name: str, ask: Callable[[], object]) -> Decision | None:
         raise TypeError(f"it returned {type(answer).__name__}, not a Decision")
     except (Exception, SystemExit) as problem:
         failure = Decision("deny", f"the plugin {name} failed: {problem!r}", remedy="Fix or uninstall it.")
+        if isinstance(problem, ForgeError) and name.startswith("forge."):
+            # One of Forge's own parts has said what is wrong, and nobody could uninstall that part.
+            failure = Decision("deny", str(problem), remedy="If it happens again, tell the user.")
         return _attributed_to(name, failure)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from extension_double import Extension
 
+from forge.sandbox.plan import scan
 from forge.sandbox.runner import SandboxRunner
 
 PROGRAM = """
@@ -97,5 +98,20 @@ def test_a_sandbox_that_cannot_start_is_reported_only_when_a_call_comes(work, mo
         assert "no sandbox" not in str(pi.said("notify"))
         assert pi.call("bash", command="true").get("placed") != "confined"
         assert "no sandbox" in str(pi.said("notify"))
+    finally:
+        pi.send("shutdown", reason="quit")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["read", "write"])
+def test_a_first_call_in_a_tree_too_large_to_search_says_to_try_again_and_then_runs(work, monkeypatch, tool):
+    pi, arguments = Extension("coding", can_ask=False, confines_shell=True), {"path": "a", "content": ""}
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(scan, "MAX_SECONDS", -1)
+            verdict = pi.call(tool, **arguments)
+        assert not verdict["run"] and "too large a tree" in verdict["reason"] and "Try again" in verdict["reason"]
+        assert "uninstall" not in verdict["reason"]
+        assert pi.runs(tool, **arguments)
     finally:
         pi.send("shutdown", reason="quit")
