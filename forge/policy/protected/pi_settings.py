@@ -11,7 +11,7 @@ from forge.base import globs
 from forge.base.folder_names import AGENTS_FOLDER
 from forge.base.fs import Disk
 from forge.base.globs import escape
-from forge.base.paths import inside
+from forge.base.paths import inside, lineage
 from forge.config.layout import Layout
 from forge.policy.tool_paths import absolute_path
 
@@ -38,9 +38,10 @@ def agents_folders(layout: Layout) -> list[str]:
 
     Pi looks in the working folder and each one above it, as far as the git root if there is one.
     """
-    is_repository = os.path.lexists(layout.top / ".git")
-    above = [each for each in layout.cwd.parents if each.is_relative_to(layout.top) or not is_repository]
-    return [str(each / AGENTS_FOLDER) for each in dict.fromkeys([layout.cwd, *above, layout.root, layout.home])]
+    cwd, top, root, home = map(str, (layout.cwd, layout.top, layout.root, layout.home))
+    is_repository = os.path.lexists(f"{top}/.git")
+    above = [each for each in lineage(cwd) if inside(each, top) or not is_repository]
+    return [os.path.join(each, AGENTS_FOLDER) for each in dict.fromkeys([cwd, *above, root, home])]
 
 
 def session_folders(layout: Layout, disk: Disk) -> list[str]:

@@ -44,8 +44,8 @@ class LayerMounts:
     def _named_in_caches(self) -> dict[str, set[str]]:
         """Each path in a cache that a pattern spells out, with the caches around it."""
         named = {named_path(each) for pattern in self._file_access.globs() for each in alternatives(pattern)}
-        folders = [folder.real for folder in self._file_access.cache_folders]
-        around = {path: {folder for folder in folders if inside(path, folder)} for path in named if path}
+        folders = {folder.real for folder in self._file_access.cache_folders}
+        around = {path: folders.intersection(lineage(path)) for path in named if path}
         return {path: caches for path, caches in around.items() if caches}
 
     def _missed_by_scan(self, covers: Mapping[str, Cover]) -> dict[str, Kind]:

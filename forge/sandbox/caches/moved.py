@@ -31,6 +31,8 @@ def _entered(top: str, path: str) -> Iterator[int]:
 
 
 def _matches(folder: str, patterns: Sequence[str], deadline: float) -> Iterator[str]:
+    if not (patterns and os.path.isdir(folder)):
+        return
     from wcmatch import glob
 
     for path in glob.iglob(patterns, root_dir=folder, flags=glob.GLOBSTAR | glob.BRACE):

@@ -113,9 +113,10 @@ class WorkspaceGuard:
                 self._planner.level(path, kind)
         give_way()
         self._planner.mounts(found)
-        give_way()
-        # Asking about one protected path compiles the patterns by which the check after a call sorts all of them.
-        self._protections.of(f"{self._file_access.root}/.git/config")
+        # Asking about these compiles the patterns by which a call sorts every protected path.
+        for name in (".git/config", ".pi/settings.json", ".env"):
+            give_way()
+            self._protections.of(f"{self._file_access.root}/{name}")
 
     def scanners(self) -> list[Scanner]:
         """Those of the project and of the open folders. Any thread may call this."""
