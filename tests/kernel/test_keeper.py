@@ -4,11 +4,12 @@ import os
 import shlex
 from pathlib import Path
 
+import psutil
 import pytest
 from sandboxed import SECRET
 
 from forge.policy.file_access import Level
-from forge.sandbox.engines.base import CommandLine, Job
+from forge.sandbox.engines.base import CommandLine, Job, Overlay
 from forge.sandbox.engines.kept import keeper, launcher
 from forge.sandbox.engines.self_test import self_test
 from forge.sandbox.plan.mounts import Confinement, Mount
@@ -26,6 +27,24 @@ def plan(project, *hidden):
     return Confinement(()).with_mounts(
         [*usual, *(Mount(str(each), Level.HIDDEN, "file", str(each)) for each in hidden)]
     )
+
+
+@pytest.fixture
+def cache(shared):
+    """A package cache of the person's, with an overlay."""
+    overlay = Overlay(*(str(shared.session.parent / name) for name in ("points/1", "cache", "upper", "work")))
+    for folder in overlay:
+        os.makedirs(folder)
+    (shared.session / "lock").touch()
+    return overlay
+
+
+def run_with_cache(shared, cache, line):
+    """As before any call, the overlay is first brought up to date. The cache's `tool/token` is hidden."""
+    assert shared.engine.mount_overlays([cache], str(shared.session / "lock")) == {}
+    cover = Mount(cache.lower, Level.WRITABLE, "folder", cache.point)
+    confinement = plan(shared.project, f"{cache.lower}/tool/token").with_mounts([cover])
+    return run_kept(shared.engine, confinement, Job(line, cache.lower, {"PATH": os.defpath}))
 
 
 def run_kept(engine, confinement, job):
@@ -102,3 +121,38 @@ def test_a_command_that_cannot_start_fails_with_the_reason_and_the_next_runs(sha
     assert ("Argument list too long" in output, report) == (True, "ended 126")
     second, output, report = run_kept(shared.engine, confinement, Job(f"echo {shlex.quote('café')}; kill $$", "/", {}))
     assert (second is first, output, report) == (True, "café\n", "ended 143")
+
+
+def test_a_folder_that_the_person_replaces_in_a_cache_shows_though_it_holds_a_mount(shared, cache):
+    tool, old = Path(cache.lower, "tool"), Path(cache.lower, "old")
+    shared.write(tool / "token", SECRET)
+    first, second = (run_with_cache(shared, cache, "touch tool/own")[0] for _ in range(2))
+    assert first is second
+    tool.rename(old)
+    shared.write(tool / "new")
+    (old / "token").rename(tool / "token")
+    assert run_with_cache(shared, cache, "ls tool; cat tool/token 2>/dev/null")[1] == "new\nown\ntoken\n"
+
+
+def test_a_hidden_path_that_a_command_makes_in_a_cache_is_hidden_from_the_next(shared, cache):
+    os.mkdir(f"{cache.lower}/tool")
+    assert run_with_cache(shared, cache, "echo made > tool/token")[2] == "ended 0"
+    assert "Permission denied" in run_with_cache(shared, cache, "cat tool/token")[1]
+
+
+def test_nothing_stays_in_the_folder_that_marks_the_sandbox(shared):
+    write, look = (Job(f"cd /dev/.forge-view-* && {line}", "/", {"PATH": os.defpath}) for line in ("touch left", "ls"))
+    results = [run_kept(shared.engine, plan(shared.project), job)[1:] for job in (write, look)]
+    assert results == [("", "ended 0")] * 2
+
+
+def test_a_sandbox_whose_init_process_has_died_is_not_handed_out(shared):
+    job = Job("true", "/", {})
+    run_kept(shared.engine, plan(shared.project), job)
+    (init,) = psutil.Process(shared.engine._init_process.pid).children()
+    init.kill()
+    shared.engine._init_process.wait()
+    assert not shared.engine.has_processes()
+    # This error has the runner start the engine afresh.
+    with pytest.raises(BrokenPipeError):
+        shared.engine.keeper.sandbox_for(plan(shared.project), job)

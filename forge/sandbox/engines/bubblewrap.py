@@ -368,10 +368,9 @@ class SharedBubblewrap(PerCallBubblewrap):
     def mount_overlays(self, overlays: Sequence[Overlay], lock: str) -> dict[str, int]:
         # The view of an ended call would keep some of the kernel's memory of the old files alive.
         self._release_views()
-        if self.keeper and list(overlays) != self._overlays:
-            # A kept sandbox would keep an old overlay alive, whose upper folder a new one may be about to use.
-            self.keeper.drop()
         self._overlays, self._overlays_lock = list(overlays), lock
+        if self.keeper:
+            self.keeper.expect_overlays(self._overlays)
         content = marshal.dumps(({each.point: (each.lower, each.upper, each.work) for each in overlays}, lock))
         answer = self._ask(init.OVERLAYS + len(content).to_bytes(init.LENGTH_BYTES) + content)[0]
         failures: dict[str, int] = marshal.loads(answer)
@@ -386,9 +385,13 @@ class SharedBubblewrap(PerCallBubblewrap):
 
     def has_processes(self) -> bool:
         self._release_views()
-        with suppress(OSError):
+        try:
             return self._ask(init.ANY_PROCESS)[0] == init.YES
-        return False
+        except OSError:
+            # The launcher outlives the init process, but can start nothing then. A new launch finds the fault.
+            if self.keeper:
+                self.keeper.drop()
+            return False
 
     def stop(self) -> None:
         super().stop()

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from forge.sandbox.engines.base import CommandLine, Job
+from forge.sandbox.engines.base import CommandLine, Job, Overlay
 from forge.sandbox.engines.kept.mounts import KeptMounts
 from forge.sandbox.engines.kept.sandbox import LAUNCHER_LINE, MODEL_JOB, KeptSandbox
+from forge.sandbox.engines.mount_options import marker_for
 from forge.sandbox.plan.mounts import Confinement
 
 
@@ -37,10 +38,18 @@ class Keeper:
         self._file = os.path.join(folder, "kept")
         self.limits: list[Callable[[CommandLine], CommandLine]] = []
         """Each adds limits to the launcher's line, which its commands then inherit."""
+        self._overlays: Sequence[Overlay] = []
         self._kept: KeptSandbox | None = None
         self._next: KeptSandbox | None = None
         """One whose launcher is starting, and has entered no sandbox yet."""
         self._has_failed = False
+
+    def expect_overlays(self, overlays: Sequence[Overlay]) -> None:
+        """The engine is about to have just these overlays mounted."""
+        if overlays != self._overlays:
+            # A kept sandbox would keep an old overlay alive, whose upper folder a new one may be about to use.
+            self.drop()
+        self._overlays = overlays
 
     def get_ready(self) -> None:
         """A call is about to be planned. If it will need a launcher, that can start meanwhile."""
@@ -62,7 +71,7 @@ class Keeper:
             return self._kept
         new, self._next = self._next or self._new(), None
         try:
-            mounts = KeptMounts(confinement, f"{self._folder}/")
+            mounts = KeptMounts(confinement, f"{self._folder}/", self._overlays, marker_for(self._file))
             model_line = self._launch(confinement, MODEL_JOB, self._file)
             try:
                 new.enter(model_line, mounts, self._namespaces)
