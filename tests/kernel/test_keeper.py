@@ -52,7 +52,8 @@ def run_kept(engine, confinement, job):
     kept = engine.keeper.sandbox_for(confinement, job)
     pipes = kept.open_pipes()
     kept.start(job)
-    output, report = (Path(each).read_text() for each in pipes)
+    Path(pipes.go).write_text("\n")
+    output, report = Path(pipes.output).read_text(), Path(pipes.report).read_text()
     engine.keeper.take_back(kept, is_idle=not engine.has_processes())
     return kept, output, report.splitlines()[-1]
 
@@ -144,6 +145,15 @@ def test_nothing_stays_in_the_folder_that_marks_the_sandbox(shared):
     write, look = (Job(f"cd /dev/.forge-view-* && {line}", "/", {"PATH": os.defpath}) for line in ("touch left", "ls"))
     results = [run_kept(shared.engine, plan(shared.project), job)[1:] for job in (write, look)]
     assert results == [("", "ended 0")] * 2
+
+
+def test_a_command_does_not_start_before_the_host_says_so(shared):
+    job = Job(": > started", str(shared.project), {})
+    kept = shared.engine.keeper.sandbox_for(plan(shared.project), job)
+    with open(kept.open_pipes().report) as report:
+        kept.start(job)
+        kept.release()
+        assert (report.read(), (shared.project / "started").exists()) == ("", False)
 
 
 def test_a_sandbox_whose_init_process_has_died_is_not_handed_out(shared):

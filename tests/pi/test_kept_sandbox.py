@@ -212,3 +212,20 @@ def test_a_file_that_the_person_makes_during_a_later_call_is_covered_as_during_t
             call("bash", command=f"{WHERE}; touch {waiting}; {unseen(covered)}", timeout=20),
         )
     assert second.startswith(f"{first}covered\n")
+
+
+@pytest.mark.slow
+def test_a_command_that_is_aborted_while_forge_prepares_it_never_starts(one_box):
+    box = one_box
+    with box.open() as client:
+
+        def abort_while_forge_waits():
+            helpers = psutil.Process(client.pid).children(recursive=True)
+            init = [each for each in helpers if "".join(each.cmdline()).endswith("engines/init.py")][-1]
+            init.suspend()
+            threading.Timer(0.5, client.abort).start()
+            threading.Timer(0.8, init.resume).start()
+
+        _, aborted = box.run("true", after(abort_while_forge_waits, ": > late"))
+        assert ("aborted" in aborted, box.run("echo $PPID")) == (True, ["0\n"])
+    assert not (box.project / "late").exists()

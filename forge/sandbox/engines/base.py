@@ -65,12 +65,14 @@ class CommandLine(NamedTuple):
 
 
 class StartedCommand(NamedTuple):
-    """A command that Forge has started itself. The host opens these two paths, each of which leads to a pipe."""
+    """A command that Forge starts itself. The host opens these paths, each of which leads to a pipe."""
 
     output: str
     """Both of the command's streams."""
     report: str
     """It gets the line `started PID`, with the id of the command's process group, and then `ended STATUS`."""
+    go: str
+    """The command starts when the host writes to it, so one that was aborted meanwhile never does."""
 
 
 class Engine(Protocol):

@@ -1,8 +1,9 @@
-// Follows a command that Python has started in its kept sandbox, and treats it as Pi treats one of its own.
-import { constants, openSync } from "node:fs";
+// Follows a command that Python starts in its kept sandbox, and treats it as Pi treats one of its own.
+import { constants, openSync, writeFileSync } from "node:fs";
 import { Socket } from "node:net";
 
 /** @typedef {Parameters<import("./shell.mjs").Operations["exec"]>[2]} Options */
+/** @typedef {{output: string, report: string, go: string}} Paths */
 
 // A background process may hold the output open. So once the shell has ended, this much silence ends the call.
 const SILENCE_MS = 100;
@@ -42,11 +43,13 @@ class AttachedCommand {
   /** @type {Socket[]} */
   #pipes = [];
 
-  /** @param {{output: string, report: string}} paths @param {Options["onData"]} onData */
-  follow(paths, onData) {
+  /** @param {Paths} paths @param {Options["onData"]} onData */
+  start(paths, onData) {
     let said = "";
     const report = openPipe(paths.report);
     this.#pipes.push(report);
+    // Without the report, the command could not be killed. The output can be opened while it starts.
+    writeFileSync(paths.go, "\n");
     report.on("data", (text) => this.#read((said += text)));
     report.on("close", () => this.status === undefined && this.#finish());
     const output = openPipe(paths.output);
@@ -108,9 +111,10 @@ class AttachedCommand {
 
 /**
  * Pi knows an abort and a timeout by the messages of these errors.
- * @param {{output: string, report: string}} paths @param {Options} options
+ * @param {Paths} paths @param {Options} options
  */
 export async function attach(paths, { onData, signal, timeout }) {
+  if (signal?.aborted) throw new Error("aborted");
   const command = new AttachedCommand();
   let isLate = false;
   const endLate = () => {
@@ -122,9 +126,8 @@ export async function attach(paths, { onData, signal, timeout }) {
   };
   const timer = timeout === undefined ? undefined : setTimeout(endLate, timeout * 1000);
   try {
-    command.follow(paths, onData);
+    command.start(paths, onData);
     signal?.addEventListener("abort", command.kill);
-    if (signal?.aborted) command.kill();
     await command.done;
   } finally {
     clearTimeout(timer);

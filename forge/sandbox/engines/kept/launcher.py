@@ -118,7 +118,11 @@ def _serve_requests() -> None:
     _enter(marshal.loads(model), namespaces)
     forge.send(READY)
     while True:
-        request, (output, report) = _receive(forge)
+        request, (output, report, go) = _receive(forge)
+        if not os.read(go, 1):
+            # The call was given up before its command started.
+            return
+        os.close(go)
         status = _run(request, output, report)
         # Forge must have this by the time the host tells it that the command has ended.
         forge.send(READY)

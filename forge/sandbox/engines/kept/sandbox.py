@@ -98,20 +98,25 @@ class KeptSandbox:
 
     def open_pipes(self) -> StartedCommand:
         """Reserve it for one call, which needs a `release`. Nothing runs before `start`."""
-        self._pipes += os.pipe()
-        self._pipes += os.pipe()
+        for _ in StartedCommand._fields:
+            self._pipes += os.pipe()
         self.is_in_use = True
-        output, _, report, _ = (f"/proc/{os.getpid()}/fd/{descriptor}" for descriptor in self._pipes)
-        return StartedCommand(output, report)
+        output, _, report, _, _, go = (f"/proc/{os.getpid()}/fd/{descriptor}" for descriptor in self._pipes)
+        return StartedCommand(output, report, go)
 
     def start(self, job: Job) -> None:
-        """This does not raise. If the launcher is gone, the host finds the pipes closed and fails the call."""
+        """Hand the job to the launcher, which runs it at the host's word.
+
+        This does not raise. If the launcher is gone, the host finds the pipes closed and fails the call.
+        """
         argv = [os.fsencode(each) for each in (job.shell, "-c", job.command)]
         env = {os.fsencode(name): os.fsencode(value) for name, value in {**job.env, "PWD": job.cwd}.items()}
-        self._pipes, to_write = self._pipes[::2], self._pipes[1::2]
+        _, output, _, report, go, _ = self._pipes
         with suppress(OSError):
-            self._send(marshal.dumps((argv, os.fsencode(job.cwd), env)), to_write)
-        for descriptor in to_write:
+            self._send(marshal.dumps((argv, os.fsencode(job.cwd), env)), [output, report, go])
+        # The host sees the end of a pipe only when nobody has it open for writing.
+        for descriptor in (output, report):
+            self._pipes.remove(descriptor)
             os.close(descriptor)
 
     def release(self) -> bool:
