@@ -105,14 +105,14 @@ def test_a_call_finds_nothing_of_the_one_before_in_what_each_gets_afresh(one_box
     look = f"ls /dev/shm {copies} | grep -c left; git config user.name"
     with one_box.open():
         results = one_box.run(
-            "touch /dev/shm/left",
+            unseen("touch /dev/shm/left && echo made"),
             look,
             unseen(f"mkdir -p {copies}/left/in && chmod 0 {copies}/left && git config user.name Changed"),
             look,
             unseen(f"chmod 500 {copies}"),
             "git config user.name Again",
         )
-    assert (results[1], results[3]) == ("0\nTest\n", "0\nChanged\n")
+    assert (results[0], results[1], results[3]) == ("made\n", "0\nTest\n", "0\nChanged\n")
     assert one_box.git("config", "user.name") == "Again\n"
 
 
