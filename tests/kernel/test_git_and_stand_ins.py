@@ -503,3 +503,11 @@ def test_changes_to_a_masked_config_are_carried_over_without_its_fakes(checkout)
     assert checkout.sh("git remote get-url up") == f"https://me:{TOKEN}@example.com/a.git\n"
     now = checkout.text(".git/config")
     assert ["extraheader" in now, "# Mine." in now, "# Also mine." in now, rewrite in now] == [False, True, True, True]
+
+
+def test_git_trusts_a_new_stand_in_and_does_not_write_its_index_at_each_look(checkout):
+    checkout.commit({".env.test": MAIN})
+    checkout.sh("touch -d '1 hour ago' work .env.test; git status")
+    look = "git status --short; stat -c '%i %z' .git/index"
+    first, second = checkout.works(f"{look}; {look}").splitlines()
+    assert first == second

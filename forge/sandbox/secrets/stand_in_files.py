@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -226,6 +227,9 @@ class StandInFiles:
             file.write_bytes(data)
             # Some tools refuse a file of logins that others may read.
             file.chmod(0o700 if is_executable else 0o600)
+            # Git distrusts a file that is from the same second as its index, and would run the filter at each look.
+            a_second_ago = time.time_ns() - 10**9
+            os.utime(path, ns=(a_second_ago, a_second_ago))
         return path
 
     def files_with(self, contents: Iterable[tuple[bytes, bool]]) -> list[str]:
