@@ -1,4 +1,4 @@
-"""The thread that mends running views. It exists only while a confined process may."""
+"""The thread that mends running views. It exists while a confined process may, and for a moment after."""
 
 import os
 import select
@@ -59,6 +59,7 @@ class ViewWatcher:
         self._thread: threading.Thread | None = None
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._told: set[str] = set()
+        self._is_closed = False
 
     def call_begins(self, call_id: str, call: Launched) -> None:
         self._running[call_id] = call
@@ -86,6 +87,7 @@ class ViewWatcher:
         with self._lock:
             self._calls.clear()
             self._may_start_again.clear()
+            self._is_closed = True
             thread = self._thread
         os.eventfd_write(self._wake, 1)
         if thread:
@@ -102,11 +104,20 @@ class ViewWatcher:
                 # Without this thread, a saved secret would lie open with nobody told.
                 self._tell_once(f"Forge cannot keep files covered for running commands: {problem}. It goes on trying.")
                 time.sleep(_LOOK_SECONDS)
+            if not self._calls:
+                self._finder.forget()
+                self._views = []
+                self._await_a_call()
             with self._lock:
                 if not self._calls:
-                    self._finder.forget()
-                    self._views, self._thread = [], None
+                    self._thread = None
                     return
+
+    def _await_a_call(self) -> None:
+        """The next call often follows at once, and starting a thread for each would slow them all."""
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while not (self._calls or self._is_closed) and (left := deadline - time.monotonic()) > 0:
+            self._wait([], left)
 
     def _lasts_until_the_first_look(self) -> bool:
         deadline = time.monotonic() + _FIRST_LOOK_SECONDS
