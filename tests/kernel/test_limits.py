@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from machine import ON_LANDLOCK
+from machine import HAS_NAMESPACES, ON_LANDLOCK
 from support import forge_cli
 from users import NOBODY, launcher, possible
 
@@ -74,7 +74,11 @@ def session(work, limits, *lines, who="user", way="shared"):
     work.preset(json.dumps({"extends": "coding", "sandbox": {"limits": limits}}))
     if possible(who) == "user" and os.getuid() == 0:
         subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", work.project.parent], check=True)
-    done = subprocess.run([*launcher(who), sys.executable, "-c", SESSION, way, *lines], capture_output=True, text=True)
+    argv = [sys.executable, "-c", SESSION, way, *lines]
+    if ON_LANDLOCK and HAS_NAMESPACES and possible(who) == "user":
+        # This engine's cap counts all of a user's processes. In a user namespace, other tests' are not among them.
+        argv = ["unshare", "--map-current-user", *argv]
+    done = subprocess.run([*launcher(who), *argv], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
