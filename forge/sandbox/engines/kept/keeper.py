@@ -8,7 +8,7 @@ from pathlib import Path
 
 from forge.sandbox.engines.base import CommandLine, Job, Overlay
 from forge.sandbox.engines.kept.mounts import KeptMounts
-from forge.sandbox.engines.kept.sandbox import LAUNCHER_LINE, MODEL_JOB, KeptSandbox
+from forge.sandbox.engines.kept.sandbox import LAUNCHER_LINE, WAITING_JOB, KeptSandbox
 from forge.sandbox.engines.mount_options import marker_for
 from forge.sandbox.plan.mounts import Confinement
 
@@ -72,9 +72,9 @@ class Keeper:
         new, self._next = self._next or self._new(), None
         try:
             mounts = KeptMounts(confinement, f"{self._folder}/", self._overlays, marker_for(self._file))
-            model_line = self._launch(confinement, MODEL_JOB, self._file)
+            waiting_line = self._launch(confinement, WAITING_JOB, self._file)
             try:
-                new.enter(model_line, mounts, self._namespaces)
+                new.enter(waiting_line, mounts, self._namespaces)
             except (OSError, subprocess.SubprocessError):
                 # Each further try could take as long, and calls work without it.
                 self._has_failed = True

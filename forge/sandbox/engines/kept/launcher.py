@@ -67,9 +67,9 @@ class _Process:
             return {name: value.strip() for name, _, value in rows} | {"label": self._label}
 
 
-def _enter(model: int, namespaces: list[int]) -> None:
-    """Become as confined as the process `model`, which bubblewrap has started, or else end."""
-    theirs, own = _Process(model).take_state(), _Process(os.getpid())
+def _enter(waiting_shell: int, namespaces: list[int]) -> None:
+    """Become as confined as the process `waiting_shell`, which bubblewrap has started, or else end."""
+    theirs, own = _Process(waiting_shell).take_state(), _Process(os.getpid())
     for namespace in namespaces:
         if _libc.setns(namespace, 0) != 0:
             sys.exit(os.strerror(ctypes.get_errno()))
@@ -114,8 +114,8 @@ def _run(request: bytes, output: int, report: int) -> int:
 
 def _serve_requests() -> None:
     forge = socket.socket(fileno=0)
-    model, namespaces = _receive(forge)
-    _enter(marshal.loads(model), namespaces)
+    waiting_shell, namespaces = _receive(forge)
+    _enter(marshal.loads(waiting_shell), namespaces)
     forge.send(READY)
     while True:
         request, (output, report, go) = _receive(forge)

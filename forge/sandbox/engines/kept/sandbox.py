@@ -21,7 +21,7 @@ from forge.sandbox.engines.kept.mounts import KeptMounts
 from forge.sandbox.plan.mounts import Mount
 
 LAUNCHER_LINE = f"exec {shlex.join([*PYTHON, launcher.__file__])}"
-MODEL_JOB = Job("echo; read -r line", "/", {})
+WAITING_JOB = Job("echo; read -r line", "/", {})
 """It says that the sandbox is set up, and ends when Forge hangs up."""
 
 _SECONDS = 8
@@ -61,14 +61,14 @@ class KeptSandbox:
         self._resources = ExitStack()
         self._process, self._channel = _start_line(launcher_line, self._resources)
 
-    def enter(self, model_line: CommandLine, mounts: KeptMounts, namespaces: Sequence[int]) -> None:
-        """Have the launcher take the place of `MODEL_JOB`, or else raise `OSError` or `SubprocessError`.
+    def enter(self, waiting_line: CommandLine, mounts: KeptMounts, namespaces: Sequence[int]) -> None:
+        """Have the launcher take the place of `WAITING_JOB`, or else raise `OSError` or `SubprocessError`.
 
         `namespaces` are the session's, and the first of them is its user namespace.
         """
         self._resources.callback(mounts.close)
         with ExitStack() as resources:
-            model, channel = _start_line(model_line, resources)
+            waiting_shell, channel = _start_line(waiting_line, resources)
             pid = _writer_of(channel)
             own = []
             for name in ("mnt", "user"):
@@ -82,7 +82,7 @@ class KeptSandbox:
             finally:
                 # The job must be gone before the command starts, or it would count as something that was left running.
                 channel.close()
-                model.wait(_SECONDS)
+                waiting_shell.wait(_SECONDS)
         self._mounts = mounts
 
     def can_serve(self, mounts: Sequence[Mount]) -> bool:
