@@ -48,8 +48,6 @@ class AttachedCommand {
     let said = "";
     const report = openPipe(paths.report);
     this.#pipes.push(report);
-    // Without the report, the command could not be killed. The output can be opened while it starts.
-    writeFileSync(paths.go, "\n");
     report.on("data", (text) => this.#read((said += text)));
     report.on("close", () => this.status === undefined && this.#finish());
     const output = openPipe(paths.output);
@@ -62,6 +60,8 @@ class AttachedCommand {
       this.#hasOutput = false;
       this.#awaitSilence();
     });
+    // This comes last, so that no command starts that could not be followed.
+    writeFileSync(paths.go, "\n");
     this.#finishIn(LAUNCHER_MS);
   }
 
