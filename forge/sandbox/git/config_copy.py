@@ -76,8 +76,9 @@ class ConfigCopy:
         stand_in: bytes | None = None,
         fakes: Sequence[str] = (),
     ) -> None:
-        """Makes the copy in the empty `folder`, with the `added` settings. No command may write in `scratch`.
+        """Makes the copy in the empty `folder`, with the `added` settings.
 
+        No command may be able to write in `scratch`.
         `fakes` are those of all the call's stand-ins, none of which may reach the real file.
         """
         self._scratch = scratch

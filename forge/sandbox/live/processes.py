@@ -15,7 +15,7 @@ _KILLS = 50
 def by_namespace() -> dict[int, list[str]]:
     """By the inode of each mount namespace, the folders in /proc of the processes that are in it.
 
-    Those in Forge's own PID namespace are left out. So is the launcher, which has a call's mounts but is no part of it.
+    Those in Forge's own PID namespace are left out. One of them is the launcher, which has a call's mounts.
     """
     found: dict[int, list[str]] = {}
     own = os.stat("/proc/self/ns/pid").st_ino

@@ -50,7 +50,7 @@ def _drop_privileges() -> None:
 
 
 class _Process:
-    """Its files are opened at once, because /proc will be the sandbox's, and then reports ids differently."""
+    """Reads a process's privileges. Its files are opened at once, as the sandbox's /proc does not show the launcher."""
 
     def __init__(self, pid: int) -> None:
         self._status = os.open(f"/proc/{pid}/status", os.O_RDONLY)

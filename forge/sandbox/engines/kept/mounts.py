@@ -2,7 +2,7 @@
 
 An unchanged plan is not enough. Linux drops a mount when the person saves its file by renaming another over it, and the
 mount moves along when they rename the file. Either changes the text of the kernel's list of mounts, so that text is
-compared. A file's inode would not do, as a new file can get the number of the old one.
+compared. Inodes alone would not do, as a new file can get the number of the old one.
 """
 
 import os
@@ -13,6 +13,7 @@ from forge.sandbox.engines.base import Overlay
 from forge.sandbox.plan.mounts import Confinement, Mount
 
 _PINS = "/dev/.forge-pins/buried/"
+"""Where `view.py` mounts the folders that must not be renamed."""
 _MADE_AFRESH = ("/dev", "/dev/shm")
 
 
@@ -43,7 +44,7 @@ def _held_in_caches(confinement: Confinement, overlays: Sequence[Overlay]) -> li
 
 
 class KeptMounts:
-    """It is made before the mounts are, and is then shown a process that has them."""
+    """Notes the disk just before a sandbox is set up. `take_from` then notes the mounts that it has got."""
 
     def __init__(self, confinement: Confinement, own_folder: str, overlays: Sequence[Overlay], marker: str) -> None:
         """`own_folder` holds Forge's stand-ins and copies, and `marker` is the mount by which the sandbox is known."""
@@ -59,7 +60,7 @@ class KeptMounts:
         self._state: object = None
 
     def take_from(self, pid: int) -> None:
-        """The two files stay usable when the process has ended."""
+        """`pid` is a process in the sandbox. Its two files in /proc stay usable when it has ended."""
         for name in ("mountinfo", "root"):
             self._descriptors.append(os.open(f"/proc/{pid}/{name}", os.O_RDONLY))
         text, times = self._look()

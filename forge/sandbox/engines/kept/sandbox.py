@@ -136,6 +136,6 @@ class KeptSandbox:
             os.close(self._pipes.pop())
 
     def close(self) -> None:
-        """What the commands have left running keeps its namespaces."""
+        """End the launcher. Whatever a command has left running goes on, and stays confined."""
         self._close_pipes()
         self._resources.close()
