@@ -7,6 +7,7 @@ is blamed only where the output points to it: a wrong note sends the model after
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -31,6 +32,10 @@ _AVOID_THE_PROXY = (
     "Connect to localhost directly, since the proxy never leads there. A server that you started needs no more."
 )
 _USE_THE_PROXY = "The program ignores the proxy in $HTTPS_PROXY. If it speaks HTTP, have it use that proxy."
+_AS_THE_OWNER = (
+    "Start Pi as the project's owner, or give the files to root with chown. "
+    "Or set FORGE_SANDBOX_ENGINE=landlock, under which root can read and write other users' files as the rules allow."
+)
 _LACKING = {
     "udp": Refusal("network", "UDP", "cannot be sent from it, not even to localhost"),
     "tracing": Refusal(
@@ -252,6 +257,20 @@ class Diagnosis:
             if real != path and os.path.lexists(path) and not exists:
                 refusal = Refusal("read", name, "is in the machine's /tmp, and the sandbox has its own")
                 return self._with_way_in(refusal, path, "read")
+        return self._of_another_user(complaint)
+
+    def _of_another_user(self, complaint: Complaint) -> Refusal | None:
+        """Root is used to changing anybody's files, so it would not think of their owner."""
+        if not (complaint.lacks_permission and "root" in self._evidence.lacking):
+            return None
+        named = (path for _, path in self._paths_in(complaint))
+        writable = [path for path in named if self._confinement.mount_at(path).level is Level.WRITABLE]
+        # A file that cannot be made or removed is refused by its folder.
+        for path in (*writable, *map(os.path.dirname, writable)):
+            with suppress(OSError):
+                if os.stat(self._file_access.on_disk(path)).st_uid != 0:
+                    why = "belongs to another user, and root has no rights over such files in it"
+                    return Refusal("write", path, why, remedy=_AS_THE_OWNER)
         return None
 
     def _is_only_private(self, path: str, real: str) -> bool:

@@ -122,6 +122,10 @@ class Complaint(NamedTuple):
         return re.search(r"(?i)read-?only ?file", self.text) is not None
 
     @property
+    def lacks_permission(self) -> bool:
+        return re.search(r"(?i)permission ?denied|not permitted|\bE(ACCES|PERM)\b|AccessDenied", self.text) is not None
+
+    @property
     def replaces_file(self) -> bool:
         """Whether the program tried to rename or delete a file, which takes a writable folder."""
         return _REPLACES_FILE.search(self.text) is not None

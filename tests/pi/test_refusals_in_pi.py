@@ -1,15 +1,18 @@
 """Refusals and answers as the model, the person and `forge run` get them, on real Pi."""
 
 import json
+import os
 import re
 import shlex
 import socket
 
 import pytest
-from sandboxed import python, unseen
-from support import command, forge_in, notices, preset
+from sandboxed import Box, python, unseen
+from support import NEWEST, command, forge_in, notices, preset
+from users import NOBODY, PRESENT, why_no_other_user
 
 from forge.engine.answers import NO, ONCE
+from forge.hosts.installer import install_pi
 from forge.testing.reply import Reply, call
 
 AUTOMATIC = "extends: coding\nautoActivate: true"
@@ -147,3 +150,29 @@ def test_the_log_names_the_folder_that_is_always_allowed_to_a_file_tool(one_box)
     with box.open(answers=[f"Always allow `write {lib}` in this project"]):
         box.run(*(call("write", path=str(lib / name), content="x") for name in ("a", "sub/b")))
     assert forge_in(box, "log").stdout.count(f"always allowed: write {lib}\n") == 2
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("bubblewrap", "on Landlock, root keeps its rights")
+@pytest.mark.skipif(
+    PRESENT != "root" or bool(why_no_other_user()), reason="Only the machine's root can give files away"
+)
+def test_root_is_told_when_a_file_is_another_users_and_not_when_it_is_its_own(engine, far_from_tmp, model):
+    box = Box(far_from_tmp, install_pi(NEWEST), model, "root")
+    theirs = box.write("vendor/a.txt", "theirs\n")
+    box.write("own.txt", "own\n").chmod(0o444)
+    for path in (theirs, theirs.parent):
+        os.chown(path, NOBODY, NOBODY)
+    with box.open():
+        changed, made, own, missing = box.run(
+            "echo more >> vendor/a.txt", "touch vendor/b.txt", "echo more >> own.txt", "cat vendor/b.txt"
+        )
+        told = notices(box.events)
+    assert f"{theirs} belongs to another user" in changed
+    assert f"{theirs.parent} belongs to another user" in made
+    assert ["another user" in each for each in (own, missing)] == [False, False]
+    assert told.count("Start Pi as the project's owner") == 1
+    box.env["FORGE_SANDBOX_ENGINE"] = "landlock"
+    with box.open():
+        box.run("echo more >> vendor/a.txt")
+    assert theirs.read_text() == "theirs\nmore\n"

@@ -84,7 +84,7 @@ class Engine(Protocol):
     can_substitute: bool
     """Whether a mount's source may be another file or folder than the one at its path."""
     lacks: tuple[str, ...]
-    """Which of `udp` and `tracing` no command can use, not even among its own processes."""
+    """What no command can use: `udp`, `tracing`, or `root` if Forge runs as root and commands lose its rights."""
     caveat: str | None
 
     @property

@@ -129,11 +129,11 @@ class PerCallBubblewrap:
     proxy_port = proxy.PORT
     can_sign = True
     can_substitute = True
-    lacks: tuple[str, ...] = ()
     caveat: str | None = "Forge's sandbox cannot be joined here, so a server ends with the call that starts it."
 
     def __init__(self, program: str, folder: str) -> None:
         self.name = f"bubblewrap at {program}"
+        self.lacks: tuple[str, ...] = ("root",) if os.getuid() == 0 else ()
         self._program = program
         self._mask, self._handover = os.path.join(folder, "mask"), os.path.join(folder, "ports")
         self._stage = os.path.join(folder, "view")
