@@ -308,6 +308,8 @@ class SandboxRunner:
             raise SandboxError(f"Forge did not run this: {obstacle.sentence}.")
         file = os.path.join(self.folder, f"call-{next(self._numbers)}")
         env = environment.confined_environment(job.env, self.rulebook, self._file_access)
+        if "root" in self.engine.lacks:
+            env = environment.without_roots_rights(env)
         uncovered = UncoveredFiles(placement, protections, self.guard.history)
         links, repositories = HardLinks.of(self._file_access).to(found), RepositoryFinder(self.rulebook.disk)
         planned = uncovered.left_open_in(self._plans.confinement(call, placement, found, lifted, links))

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -246,3 +247,12 @@ def test_after_forge_init_a_bug_fix_raises_no_question(box, name_in_tmp):
     assert (len(results), [e.output for e in box.events if isinstance(e, ToolFinished) and e.failed]) == (30, [])
     assert ("1 failed" in results[8], "2 passed" in results[17], "Mend the mean" in results[-1]) == (True, True, True)
     assert ".env" not in box.git("ls-files")
+
+
+@pytest.mark.slow
+def test_tar_unpacks_files_that_were_another_users(box):
+    box.write("lib/a.txt", "packed\n")
+    pack = ["tar", "czf", "lib.tgz", "--owner=1234", "--group=1234", "--remove-files", "lib"]
+    subprocess.run(pack, cwd=box.project, check=True)
+    with box.open():
+        assert box.run("tar xf lib.tgz && tar cf again.tar lib && cat lib/a.txt") == ["packed\n"]
