@@ -338,7 +338,7 @@ class SandboxRunner:
             on_failure.callback(self._signing.end, call)
             on_failure.callback(self.network.call_ends, permit)
             launch = self._launches.prepare(confinement, inner, file, permit, may_keep=may_keep)
-            on_failure.callback(self._launches.end, launch, is_idle=False)
+            on_failure.callback(self._launches.end, launch, self._is_idle)
             expected = foresight.expected_changes(placement, protections)
             self.guard.call_begins(call.id, found, expected, LiftedFiles(lifted, found, protections), placement.grants)
             on_failure.pop_all()
@@ -397,9 +397,7 @@ class SandboxRunner:
         running = self._running.pop(call)
         self.network.call_ends(running.permit)
         self._copies.call_ends(running.substitutes.folder)
-        is_idle = self._is_idle()
-        if self._launches:
-            self._launches.end(running.launch, is_idle=is_idle)
+        is_idle = self._launches.end(running.launch, self._is_idle) if self._launches else self._is_idle()
         if self._views:
             self._views.call_ends(call, is_idle=is_idle)
         findings = running.finish(self.guard, self._forge_files, self.end_outside, is_idle=is_idle, failed=failed)

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 from pathlib import Path
 
 import psutil
@@ -54,7 +55,7 @@ def run_kept(engine, confinement, job):
     kept.start(job)
     Path(pipes.go).write_text("\n")
     output, report = Path(pipes.output).read_text(), Path(pipes.report).read_text()
-    engine.keeper.take_back(kept, is_idle=not engine.has_processes())
+    engine.keeper.take_back(kept, lambda: not engine.has_processes())
     return kept, output, report.splitlines()[-1]
 
 
@@ -154,6 +155,24 @@ def test_a_command_does_not_start_before_the_host_says_so(shared):
         kept.start(job)
         kept.release()
         assert (report.read(), (shared.project / "started").exists()) == ("", False)
+
+
+def test_a_launcher_that_has_stalled_cannot_start_its_command_once_the_processes_are_counted(shared):
+    job = Job(": > started", str(shared.project), {})
+    kept = shared.engine.keeper.sandbox_for(plan(shared.project), job)
+    pipes = kept.open_pipes()
+    kept._process.send_signal(signal.SIGSTOP)
+    kept.start(job)
+    Path(pipes.go).write_text("\n")
+
+    with open(pipes.report) as report:
+
+        def is_idle():
+            kept._process.send_signal(signal.SIGCONT)
+            return report.read() == ""
+
+        assert shared.engine.keeper.take_back(kept, is_idle)
+    assert not (shared.project / "started").exists()
 
 
 def test_a_sandbox_whose_init_process_has_died_is_not_handed_out(shared):

@@ -1,5 +1,6 @@
 """How each call gets into the sandbox: by a line for the host to run, or by a start in the kept sandbox."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from forge.policy.decision import Placement
@@ -48,9 +49,9 @@ class Launches:
         line = self._limiter.applied_to(self._engine.launch(confinement, job, file))
         return PreparedLaunch(line._replace(env={**line.env, CALL_VARIABLE: permit.token}), file)
 
-    def end(self, launch: PreparedLaunch, *, is_idle: bool) -> None:
-        if self._keeper and launch.kept:
-            self._keeper.take_back(launch.kept, is_idle=is_idle)
+    def end(self, launch: PreparedLaunch, is_idle: Callable[[], bool]) -> bool:
+        """Return whether nothing confined runs, now that the launch can start nothing more."""
+        return self._keeper.take_back(launch.kept, is_idle) if self._keeper and launch.kept else is_idle()
 
     def rest(self) -> None:
         """A run has ended. A kept sandbox would go on holding the person's disks and removed files."""

@@ -86,10 +86,15 @@ class Keeper:
             if self._kept is not new:
                 new.close()
 
-    def take_back(self, kept: KeptSandbox, *, is_idle: bool) -> None:
-        """Its call has ended. `is_idle` says that nothing confined runs now."""
-        if kept is self._kept and not (kept.release() and is_idle):
+    def take_back(self, kept: KeptSandbox, is_idle: Callable[[], bool]) -> bool:
+        """Its call has ended. Returns the answer of `is_idle`, which says whether nothing confined runs now."""
+        if kept is self._kept and not kept.release():
+            # A launcher that has stalled could still start its command, so it ends before the processes are counted.
             self.drop()
+        if is_idle():
+            return True
+        self.drop()
+        return False
 
     def drop(self) -> bool:
         """End the kept sandbox, unless a call is using it. Returns whether there was one to end."""
