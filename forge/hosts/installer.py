@@ -152,7 +152,7 @@ def fetch_sandbox(cache: Path | None = None) -> str | None:
     A failure is only worth a warning, since Landlock needs no download.
     """
     from forge.policy.file_access import FileAccess
-    from forge.sandbox.engines import bubblewrap, srt
+    from forge.sandbox.engines import bubblewrap_program, srt
     from forge.sandbox.engines.select import should_fetch_bubblewrap, uses_srt
 
     here = Rulebook.of(None, (), find_layout(cache=cache), Disk())
@@ -160,7 +160,7 @@ def fetch_sandbox(cache: Path | None = None) -> str | None:
         if uses_srt():
             npm_install(srt.FOLDER, {srt.PACKAGE: srt.VERSION})
         elif sys.platform == "linux" and should_fetch_bubblewrap(here, FileAccess.of(here, SandboxStatus())):
-            conda_program(bubblewrap.PACKAGE, "bwrap", ">=0.8")
+            conda_program(bubblewrap_program.PACKAGE, "bwrap", ">=0.8")
     except InstallError as problem:
         return str(problem)
     except (OSError, subprocess.TimeoutExpired) as problem:

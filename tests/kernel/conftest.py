@@ -9,7 +9,7 @@ from machine import ON_LANDLOCK
 from support import Workspace
 
 from forge.policy.file_access import Level
-from forge.sandbox.engines import bubblewrap, landlock
+from forge.sandbox.engines import bubblewrap, bubblewrap_program, landlock
 from forge.sandbox.engines.base import Job
 from forge.sandbox.engines.self_test import run_quietly
 from forge.sandbox.plan.mounts import Confinement, Mount
@@ -29,7 +29,7 @@ class Started:
         project.mkdir(exist_ok=True)
         if project.is_relative_to("/tmp"):
             (self.tmp / project.relative_to("/tmp")).mkdir(parents=True)
-        program = bubblewrap.fetched() or shutil.which("bwrap")
+        program = bubblewrap_program.fetched() or shutil.which("bwrap")
         if ON_LANDLOCK:
             assert way == "shared", "The other ways are bubblewrap's."
             self.engine = landlock.Landlock(str(self.session), str(self.session / "made-names"))

@@ -22,7 +22,7 @@ from forge.policy.decision import GRANT, Opening, Placement
 from forge.policy.file_access import FileAccess
 from forge.policy.judge.rules import decide
 from forge.sandbox.caches import layers
-from forge.sandbox.engines import bubblewrap
+from forge.sandbox.engines import bubblewrap, bubblewrap_program
 from forge.sandbox.engines.base import Job
 from forge.sandbox.engines.self_test import run_quietly
 
@@ -182,7 +182,7 @@ def test_masked_settings_do_not_show_in_an_overlay_once_the_person_has_removed_t
 def test_forges_own_folders_keep_their_protection(work, open_sandbox, monkeypatch):
     programs = work.home / ".cache/forge-gate"
     programs.mkdir(parents=True)
-    if bubblewrap.fetched():
+    if bubblewrap_program.fetched():
         (programs / "bubblewrap").symlink_to(os.path.join(os.environ["FORGE_CACHE"], "bubblewrap"))
     monkeypatch.delenv("FORGE_CACHE")
     line = "cd ~/.cache; for f in . forge-gate forge-gate-projects; do touch $f/a && echo $f; done"

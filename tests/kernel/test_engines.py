@@ -14,7 +14,7 @@ from support import Workspace, forge_cli
 
 from forge.hosts.installer import conda_program, find_node
 from forge.policy.file_access import Level
-from forge.sandbox.engines import bubblewrap
+from forge.sandbox.engines import bubblewrap, bubblewrap_program
 from forge.sandbox.engines.self_test import self_test
 
 
@@ -113,7 +113,7 @@ def lose_the_read_only_disk(engine, monkeypatch):
 )
 @pytest.mark.only_on("bubblewrap", "the test damages that engine")
 def test_the_self_test_tries_each_limit(work, tmp_path, monkeypatch, damage, fault):
-    engine = bubblewrap.PerCallBubblewrap(shutil.which("bwrap") or bubblewrap.fetched(), str(tmp_path))
+    engine = bubblewrap.PerCallBubblewrap(shutil.which("bwrap") or bubblewrap_program.fetched(), str(tmp_path))
     engine.start(0)
     assert self_test(engine, str(tmp_path), str(tmp_path)) is None
     damage(engine, monkeypatch)

@@ -17,7 +17,7 @@ from support import CONTROLS, NEWEST, command, eventually, extension, forge_in, 
 
 from forge.engine.answers import ONCE
 from forge.hosts.installer import Pi, install_pi
-from forge.sandbox.engines.bubblewrap import fetched
+from forge.sandbox.engines.bubblewrap_program import fetched
 from forge.sandbox.workspace.cleanup_process import SHORT_TMP
 from forge.testing.reply import Reply, call
 

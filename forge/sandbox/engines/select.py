@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from forge.config.layout import programs_folder
 from forge.policy.file_access import FileAccess
 from forge.policy.rulebook import Rulebook
-from forge.sandbox.engines import bubblewrap, faults, srt
+from forge.sandbox.engines import bubblewrap, bubblewrap_program, faults, srt
 from forge.sandbox.engines.base import Engine, Unavailable, WrongSetting, abi_limit, on_path, short_name
 from forge.sandbox.engines.self_test import self_test
 from forge.sandbox.environment import unconfined_environment
@@ -40,26 +40,26 @@ def _srt(rulebook: Rulebook, file_access: FileAccess, folder: str) -> Iterator[t
 
 def systems_bubblewrap(rulebook: Rulebook, file_access: FileAccess) -> str | None:
     program = next(on_path("bwrap", rulebook, file_access), None)
-    return program if program and bubblewrap.is_recent(program) else None
+    return program if program and bubblewrap_program.is_recent(program) else None
 
 
 def should_fetch_bubblewrap(rulebook: Rulebook, file_access: FileAccess) -> bool:
-    if os.environ.get(ENGINE_VARIABLE) == "landlock" or bubblewrap.fetched():
+    if os.environ.get(ENGINE_VARIABLE) == "landlock" or bubblewrap_program.fetched():
         return False
-    return not (systems_bubblewrap(rulebook, file_access) or bubblewrap.namespaces_are_refused())
+    return not (systems_bubblewrap(rulebook, file_access) or bubblewrap_program.namespaces_are_refused())
 
 
 def _bubblewrap(rulebook: Rulebook, file_access: FileAccess, folder: str) -> Iterator[Candidate]:
-    program = systems_bubblewrap(rulebook, file_access) or bubblewrap.fetched()
+    program = systems_bubblewrap(rulebook, file_access) or bubblewrap_program.fetched()
     if program is None:
-        if bubblewrap.namespaces_are_refused():
-            yield Unavailable("bubblewrap may not make a user namespace here", bubblewrap.remedy("bwrap"))
+        if bubblewrap_program.namespaces_are_refused():
+            yield Unavailable("bubblewrap may not make a user namespace here", bubblewrap_program.remedy("bwrap"))
         else:
-            yield Unavailable("bubblewrap is missing or too old", bubblewrap.INSTALL)
+            yield Unavailable("bubblewrap is missing or too old", bubblewrap_program.INSTALL)
         return
     if nsenter := next(on_path("nsenter", rulebook, file_access), None):
-        yield bubblewrap.SharedBubblewrap(program, folder, nsenter), bubblewrap.remedy(program)
-    yield bubblewrap.PerCallBubblewrap(program, folder), bubblewrap.remedy(program)
+        yield bubblewrap.SharedBubblewrap(program, folder, nsenter), bubblewrap_program.remedy(program)
+    yield bubblewrap.PerCallBubblewrap(program, folder), bubblewrap_program.remedy(program)
 
 
 def _landlock(folder: str) -> Candidate:

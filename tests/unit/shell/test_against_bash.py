@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from support import verdict
 
-from forge.sandbox.engines.bubblewrap import fetched
+from forge.sandbox.engines.bubblewrap_program import fetched
 
 DENIED = ["bad", "bad x", "tool push", "tool -v push", "./bin/bad", "\\bad", "b''ad", '"bad"', "b\\\nad", "$'bad'"]
 DENIED += ["{bad,x}", "tool >/dev/null push", "A=1 bad", "2>&1 bad", "tool pu\\sh", "${U:-bad}", "tool {push,x}"]

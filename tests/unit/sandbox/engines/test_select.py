@@ -12,7 +12,7 @@ from forge.base.paths import Target
 from forge.hosts import installer
 from forge.policy.judge.rules import decide
 from forge.policy.sandbox_status import USUAL
-from forge.sandbox.engines import bubblewrap, select
+from forge.sandbox.engines import bubblewrap_program, select
 from forge.sandbox.runner import SandboxRunner
 
 
@@ -64,7 +64,7 @@ def test_bubblewrap_is_fetched_only_where_it_could_be_used(work, monkeypatch, ch
     monkeypatch.setenv("FORGE_SANDBOX_ENGINE", chosen)
     monkeypatch.setenv("FORGE_CACHE", str(work.home / "empty"))
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(bubblewrap, "namespaces_are_refused", lambda: is_refused)
+    monkeypatch.setattr(bubblewrap_program, "namespaces_are_refused", lambda: is_refused)
     monkeypatch.setattr(installer, "conda_program", lambda package, *_: fetched.append(package))
     assert (installer.fetch_sandbox(), fetched) == (None, ["bubblewrap"] if is_fetched else [])
 
