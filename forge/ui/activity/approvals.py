@@ -14,10 +14,9 @@ from forge.records.approvals import Approvals
 from forge.ui import widgets
 from forge.ui.changing import Proposal, change_files
 from forge.ui.state.store import Store
-from forge.ui.state.workers import DISK, QUICK, LiveQuery, in_worker
+from forge.ui.state.workers import DISK, QUICK, WATCH_SECONDS, LiveQuery, in_worker
 from forge.ui.widgets import box, button, chip, field, tell, text
 
-_WATCH_SECONDS = 1.5
 _NONE = (
     'Nothing is always allowed here. What you answer with "Always allow" in Pi, or give to forge allow, is listed here.'
 )
@@ -43,7 +42,7 @@ class ApprovalsView:
                 "answer, so it does nothing in a run with nobody to ask. In a preset it holds there too."
             )
             self._live_query = LiveQuery(box("stack tight"), lambda: self._approvals.read, self._show)
-            ui.timer(_WATCH_SECONDS, self._live_query.poke)
+            ui.timer(WATCH_SECONDS, self._live_query.poke)
 
     def _show(self, given: Given) -> None:
         if not given:

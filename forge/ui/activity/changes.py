@@ -24,13 +24,12 @@ from forge.checkpoints.undo.selection import UndoRequest
 from forge.config.layout import Layout
 from forge.ui import widgets
 from forge.ui.activity.undoing import offer_undo
-from forge.ui.state.workers import DISK, LiveQuery, in_worker
+from forge.ui.state.workers import DISK, WATCH_SECONDS, LiveQuery, in_worker
 from forge.ui.widgets import box, button, chip, text
 
 _RUNS_IN_A_PAGE = 20
 _ROWS_IN_A_PAGE = 50
 _MAX_TITLE = 200
-_WATCH_SECONDS = 1.5
 _TONES = {"added": "good", "modified": "wary", "deleted": "bad"}
 
 
@@ -59,7 +58,7 @@ class ChangesView:
             widgets.hint("Each run is one prompt. An undo shows what it will do first, and keeps what was done since.")
             notices, self._list, self._below = box(), box("stack"), box("line")
             self._live_query = LiveQuery(notices, self._question, self._show, failed=self._failed, worker=DISK)
-            ui.timer(_WATCH_SECONDS, self._watch)
+            ui.timer(WATCH_SECONDS, self._watch)
 
     def _question(self) -> Callable[[], RunListing]:
         return partial(newest_runs, self._layout, self._count)

@@ -13,11 +13,9 @@ from forge.editing.draft import as_text
 from forge.ui import widgets
 from forge.ui.panes.captured import captured_requests
 from forge.ui.state.open_file import OpenFile
-from forge.ui.state.workers import DISK, PI, in_worker
+from forge.ui.state.workers import DISK, PI, WATCH_SECONDS, in_worker
 from forge.ui.text_reader import reader
 from forge.ui.widgets import box, text
-
-_WATCH_SECONDS = 1.5
 
 
 class _Versions(NamedTuple):
@@ -51,7 +49,7 @@ class PreviewPane:
         with box() as answer:
             widgets.empty("Starting Pi…")
         self._live_query = file.follow(answer, self._versions, self._show, worker=PI, pause=0.6)
-        ui.timer(_WATCH_SECONDS, self._watch, immediate=False)
+        ui.timer(WATCH_SECONDS, self._watch, immediate=False)
         with ui.expansion("The last captured request").props("dense").classes("fold"):
             captured_requests(file.store, file.session)
 

@@ -18,9 +18,7 @@ from forge.config.remembered import notice
 from forge.editing.change import ChangeSet
 from forge.editing.draft import Draft
 from forge.ui.state.pi import PiView
-from forge.ui.state.workers import QUICK, in_worker
-
-_WATCH_SECONDS = 1.5
+from forge.ui.state.workers import QUICK, WATCH_SECONDS, in_worker
 
 
 class Watcher(Protocol):
@@ -153,4 +151,4 @@ class Store:
         for turn in itertools.count():
             if not turn or any(watcher.client.has_socket_connection for watcher in self._live_watchers()):
                 await self.refresh()
-            await asyncio.sleep(_WATCH_SECONDS)
+            await asyncio.sleep(WATCH_SECONDS)

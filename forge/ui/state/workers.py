@@ -17,6 +17,9 @@ T = TypeVar("T")
 # keystroke never waits behind slow work. Each has one thread, because a `Workspace` is not thread-safe.
 QUICK, DISK, PI = (ThreadPoolExecutor(1) for _ in range(3))
 
+WATCH_SECONDS = 1.5
+"""How often the editor looks for what has changed outside it."""
+
 
 async def in_worker(worker: ThreadPoolExecutor, work: Callable[[], T]) -> T:
     try:
