@@ -186,7 +186,6 @@ class SharedBubblewrap(PerCallBubblewrap):
         self._namespaces: dict[str, int] = {}
         self._views: list[tuple[str, int]] = []
         self._one_request = threading.Lock()
-        self._overlays: list[Overlay] = []
         self._overlays_lock = ""
         self.keeper: Keeper | None = None
         """It is there once the engine has started, if it builds views."""
@@ -256,9 +255,9 @@ class SharedBubblewrap(PerCallBubblewrap):
         if self._init_process is None or self._init_process.poll() is not None:
             raise BrokenPipeError("the sandbox's init process has ended")
         self._release_views()
-        if self.keeper and self.keeper.drop() and self._overlays:
+        if self.keeper and self.keeper.drop() and self.keeper.overlays:
             # The kept sandbox's mounts have made the overlays remember names that the person may have changed.
-            self.mount_overlays(self._overlays, self._overlays_lock)
+            self.mount_overlays(self.keeper.overlays, self._overlays_lock)
         lifetime = ["--die-with-parent"] if confinement.fleeting else []
         own = ["--unshare-pid", *lifetime] if confinement.fleeting else []
         # Every call uses the init process's /proc, because Linux does not let root mount another one below it.
@@ -315,9 +314,9 @@ class SharedBubblewrap(PerCallBubblewrap):
     def mount_overlays(self, overlays: Sequence[Overlay], lock: str) -> dict[str, int]:
         # The view of an ended call would keep some of the kernel's memory of the old files alive.
         self._release_views()
-        self._overlays, self._overlays_lock = list(overlays), lock
+        self._overlays_lock = lock
         if self.keeper:
-            self.keeper.expect_overlays(self._overlays)
+            self.keeper.expect_overlays(list(overlays))
         content = marshal.dumps(({each.point: (each.lower, each.upper, each.work) for each in overlays}, lock))
         answer = self._ask(init.OVERLAYS + len(content).to_bytes(init.LENGTH_BYTES) + content)[0]
         failures: dict[str, int] = marshal.loads(answer)

@@ -25,6 +25,9 @@ Step = tuple[str, str, str, bool]
 """A path in the view; `hide`, `read`, `write`, `link`, `redirect` or `devices`; the source or the link's target; and
 whether a missing mount point may be created, as it may in a folder of Forge's own."""
 
+PINS = "/dev/.forge-pins/buried"
+"""Where a view has the mounts that keep folders from being renamed."""
+
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _OPEN_TREE_CLONE, _MOVE_BY_DESCRIPTORS, _RESOLVE_NO_SYMLINKS = 0x1, 0x44, 0x4
 _READ_ONLY, _NO_SETUID, _NO_SETUID_OR_DEVICES, _NO_PROGRAMS, _UNBINDABLE = 0x1, 0x2, 0x6, 0x8, 0x20000
@@ -268,13 +271,14 @@ class _View:
 
         Linux does not rename a folder that is a mount point anywhere in the namespace. Nor does it rename a file from
         one mount to another, so the pins are made in a second copy of the disk, which lies buried under an empty
-        folder in `/dev/.forge-pins`.
+        folder at `PINS`.
         """
         if not folders:
             return
-        os.mkdir(holder := f"{self._root}/dev/.forge-pins")
+        grave = self._root + PINS
+        os.mkdir(holder := os.path.dirname(grave))
         mount_tmpfs(holder)
-        os.mkdir(grave := f"{holder}/buried")
+        os.mkdir(grave)
         with open_path(grave) as target:
             top = _bind_around(folders, target)
         with open_path(f"{self._stage}/empty") as empty, open_path(grave) as disk:

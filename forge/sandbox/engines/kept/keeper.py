@@ -38,7 +38,8 @@ class Keeper:
         self._file = os.path.join(folder, "kept")
         self.limits: list[Callable[[CommandLine], CommandLine]] = []
         """Each adds limits to the launcher's line, which its commands then inherit."""
-        self._overlays: Sequence[Overlay] = []
+        self.overlays: Sequence[Overlay] = []
+        """Those that the engine has mounted."""
         self._kept: KeptSandbox | None = None
         self._next: KeptSandbox | None = None
         """One whose launcher is starting, and has entered no sandbox yet."""
@@ -46,10 +47,10 @@ class Keeper:
 
     def expect_overlays(self, overlays: Sequence[Overlay]) -> None:
         """The engine is about to have just these overlays mounted."""
-        if overlays != self._overlays:
+        if overlays != self.overlays:
             # A kept sandbox would keep an old overlay alive, whose upper folder a new one may be about to use.
             self.drop()
-        self._overlays = overlays
+        self.overlays = overlays
 
     def get_ready(self) -> None:
         """A call is about to be planned. If it will need a launcher, that can start meanwhile."""
@@ -71,7 +72,7 @@ class Keeper:
             return self._kept
         new, self._next = self._next or self._new(), None
         try:
-            mounts = KeptMounts(confinement, f"{self._folder}/", self._overlays, marker_for(self._file))
+            mounts = KeptMounts(confinement, f"{self._folder}/", self.overlays, marker_for(self._file))
             waiting_line = self._launch(confinement, WAITING_JOB, self._file)
             try:
                 new.enter(waiting_line, mounts, self._namespaces)

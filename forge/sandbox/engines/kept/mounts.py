@@ -10,10 +10,9 @@ from collections.abc import Sequence
 
 from forge.base.linux.mountinfo import mount_rows
 from forge.sandbox.engines.base import Overlay
+from forge.sandbox.engines.view import PINS
 from forge.sandbox.plan.mounts import Confinement, Mount
 
-_PINS = "/dev/.forge-pins/buried/"
-"""Where `view.py` mounts the folders that must not be renamed."""
 _MADE_AFRESH = ("/dev", "/dev/shm")
 
 
@@ -97,7 +96,7 @@ class KeptMounts:
                 return False
         pins = self._confinement.pins()
         top = os.path.commonpath([os.path.dirname(pin) for pin in pins]) if pins else "/"
-        return all(_PINS + pin[len(top) :].lstrip("/") in points or not os.path.isdir(pin) for pin in pins)
+        return all(f"{PINS}/{pin[len(top) :].lstrip('/')}" in points or not os.path.isdir(pin) for pin in pins)
 
     def close(self) -> None:
         while self._descriptors:
