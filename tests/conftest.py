@@ -34,8 +34,8 @@ for name in (
     "PI_FORGE_GLOBAL_DIR",
 ):
     os.environ.pop(name, None)
-# Git and Forge would both find the developer's own settings through these, whatever HOME is.
-for name in [each for each in os.environ if each == "XDG_CONFIG_HOME" or each.startswith("GIT_CONFIG")]:
+# Git and Forge would both find the developer's own settings and caches through these, whatever HOME is.
+for name in [each for each in os.environ if each.startswith(("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "GIT_CONFIG"))]:
     del os.environ[name]
 os.environ["PI_OFFLINE"] = "1"
 

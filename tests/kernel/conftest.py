@@ -72,7 +72,6 @@ def far_work(engine, far_from_tmp, monkeypatch):
     """As `work`, outside /tmp, for a real sandbox."""
     work = Workspace(far_from_tmp)
     monkeypatch.setenv("HOME", str(work.home))
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.chdir(work.project)
     return work
 

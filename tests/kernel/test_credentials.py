@@ -73,7 +73,6 @@ class Site:
 def site(engine, far_from_tmp, monkeypatch):
     work = Workspace(far_from_tmp)
     monkeypatch.setenv("HOME", str(work.home))
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.chdir(work.project)
     with ExitStack() as stack:
         yield Site(work, stack, monkeypatch)

@@ -78,7 +78,6 @@ def compare(far_from_tmp, name_in_tmp, monkeypatch, seed):
         (folder := far_from_tmp / str(number)).mkdir()
         work = Workspace(folder)
         monkeypatch.setenv("HOME", str(work.home))
-        monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
         monkeypatch.chdir(work.project)
         rules = [rule(dice) for _ in range(dice.randint(1, 5))]
         paths = [

@@ -55,7 +55,6 @@ def work(installed, far_from_tmp, monkeypatch):
     monkeypatch.setenv("HOME", str(work.home))
     monkeypatch.setenv("FORGE_SANDBOX_ENGINE", "srt")
     monkeypatch.setenv("PATH", os.pathsep.join([*installed, os.environ["PATH"]]))
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.chdir(work.project)
     work.write(".env", SECRET)
     return work

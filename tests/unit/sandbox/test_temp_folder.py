@@ -13,10 +13,7 @@ from forge.policy.sandbox_status import SandboxStatus
 from forge.sandbox.temp_folder import SessionFolder, share_pi_files
 from forge.sandbox.workspace.cleanup_process import prune_sessions
 
-
-@pytest.fixture(autouse=True)
-def own_cache(work, monkeypatch):
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+pytestmark = pytest.mark.usefixtures("work")
 
 
 def used(name, days_ago):
