@@ -7,7 +7,6 @@ is blamed only where the output points to it: a wrong note sends the model after
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -21,7 +20,7 @@ from forge.policy.match.rule import Matcher
 from forge.policy.protected.other_folders import is_crowded, repository_of
 from forge.policy.protected.shared_tmp import NAME_IS_TAKEN
 from forge.policy.rulebook import Rulebook
-from forge.sandbox import error_messages
+from forge.sandbox import error_messages, other_owners
 from forge.sandbox.error_messages import Complaint
 from forge.sandbox.net.sockets import listening_ports
 from forge.sandbox.plan.mounts import Confinement
@@ -32,10 +31,6 @@ _AVOID_THE_PROXY = (
     "Connect to localhost directly, since the proxy never leads there. A server that you started needs no more."
 )
 _USE_THE_PROXY = "The program ignores the proxy in $HTTPS_PROXY. If it speaks HTTP, have it use that proxy."
-_AS_THE_OWNER = (
-    "Start Pi as the project's owner, or give the files to root with chown. "
-    "Or set FORGE_SANDBOX_ENGINE=landlock, under which root can read and write other users' files as the rules allow."
-)
 _LACKING = {
     "udp": Refusal("network", "UDP", "cannot be sent from it, not even to localhost"),
     "tracing": Refusal(
@@ -86,10 +81,14 @@ class Diagnosis:
             found += self._behind(complaint, on_a_path, is_any_path_named=any(on_paths))
         if evidence.at_process_cap and self._may_have_failed() and error_messages.reports_failed_fork(evidence.output):
             found.append(evidence.at_process_cap)
+        if "root" in evidence.lacking:
+            found += other_owners.ignored_chown(evidence.command, evidence.cwd, self._rulebook)
         found.sort(key=lambda each: not each.explains_failure)
         distinct: dict[object, Refusal] = {}
         for each in found:
-            distinct.setdefault(each.request or (each.kind, each.rule or each.subject), each)
+            # One file of another user's says as much as all of them.
+            thing = each.why if each.kind == "owner" else each.rule or each.subject
+            distinct.setdefault(each.request or (each.kind, thing), each)
         return list(distinct.values())[:_MAX_REFUSALS]
 
     def _completed(self, refusal: Refusal) -> Refusal:
@@ -260,18 +259,26 @@ class Diagnosis:
         return self._of_another_user(complaint)
 
     def _of_another_user(self, complaint: Complaint) -> Refusal | None:
-        """Root is used to changing anybody's files, so it would not think of their owner."""
         if not (complaint.lacks_permission and "root" in self._evidence.lacking):
             return None
-        named = (path for _, path in self._paths_in(complaint))
-        writable = [path for path in named if self._confinement.mount_at(path).level is Level.WRITABLE]
-        # A file that cannot be made or removed is refused by its folder.
-        for path in (*writable, *map(os.path.dirname, writable)):
-            with suppress(OSError):
-                if os.stat(self._file_access.on_disk(path)).st_uid != 0:
-                    why = "belongs to another user, and root has no rights over such files in it"
-                    return Refusal("write", path, why, remedy=_AS_THE_OWNER)
+        for path in self._paths_to_change(complaint):
+            is_writable = self._confinement.mount_at(path).level is Level.WRITABLE
+            if is_writable and other_owners.is_anothers(self._file_access.on_disk(path)):
+                return other_owners.refusal_to_change(path)
         return None
+
+    def _paths_to_change(self, complaint: Complaint) -> Iterator[str]:
+        """Yield each file that a line names, and its folder if the program meant to make or remove that file."""
+        file_access = self._file_access
+        folder = [self._evidence.cwd, *self._folders_entered()][-1]
+        for name in filter(is_path, error_messages.file_names_in(complaint.text)):
+            path = file_access.as_seen(file_access.disk.resolve(os.path.join(folder, name)))
+            # A dot by itself is the end of a sentence.
+            exists = name != "." and os.path.lexists(file_access.on_disk(path))
+            if exists:
+                yield path
+            if complaint.replaces_file if exists else complaint.may_mean_a_new_file(name):
+                yield os.path.dirname(path)
 
     def _is_only_private(self, path: str, real: str) -> bool:
         """Whether a path is hidden for no other reason than that the home folder is closed."""

@@ -79,11 +79,6 @@ def confined_environment(env: Mapping[str, str], rulebook: Rulebook, file_access
     return kept | {"TMPDIR": tmp}
 
 
-def without_roots_rights(env: Mapping[str, str]) -> dict[str, str]:
-    """As root, tar gives each file to its owner in the archive, and fails where it may not."""
-    return {**env, **filled_in({"TAR_OPTIONS": "$TAR_OPTIONS --no-same-owner"}, env)}
-
-
 def with_proxy(env: Mapping[str, str], url: str, rulebook: Rulebook) -> dict[str, str]:
     """Return the variables with those that lead tools to the proxy at `url`."""
     lower = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0"}

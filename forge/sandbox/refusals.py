@@ -14,6 +14,7 @@ RefusalKind = Literal[
     "read",
     "write",
     "change",
+    "owner",
     "host",
     "address",
     "port",

@@ -19,7 +19,7 @@ from forge.policy.private_tmp import TMP
 from forge.policy.rulebook import Rulebook
 from forge.policy.sandbox_status import SandboxStatus
 from forge.policy.toolset import ESCALATION_TOOL
-from forge.sandbox import environment, foresight
+from forge.sandbox import environment, foresight, other_owners
 from forge.sandbox.caches.provider import CacheProvider, Provided
 from forge.sandbox.calls.begun_call import BegunCall, CallReport
 from forge.sandbox.calls.call_plans import CallPlans
@@ -169,6 +169,8 @@ class SandboxRunner:
         self.warnings += self.network.start(self.engine, {signing.PORT: self._signing.serve})
         if self.engine.caveat:
             self.warnings.append(self.engine.caveat)
+        if "root" in self.engine.lacks:
+            self.warnings += other_owners.warnings_on(project)
 
     def _stop_engine(self) -> None:
         self.network.stop()
@@ -308,8 +310,6 @@ class SandboxRunner:
             raise SandboxError(f"Forge did not run this: {obstacle.sentence}.")
         file = os.path.join(self.folder, f"call-{next(self._numbers)}")
         env = environment.confined_environment(job.env, self.rulebook, self._file_access)
-        if "root" in self.engine.lacks:
-            env = environment.without_roots_rights(env)
         uncovered = UncoveredFiles(placement, protections, self.guard.history)
         links, repositories = HardLinks.of(self._file_access).to(found), RepositoryFinder(self.rulebook.disk)
         planned = uncovered.left_open_in(self._plans.confinement(call, placement, found, lifted, links))

@@ -247,3 +247,15 @@ def test_a_command_gets_a_name_for_a_terminal_only_if_it_writes_to_one(any_way, 
             line, env, shell = any_way.launch("tty >name", starts_later=starts_later)
             subprocess.run([shell, "-c", line], env=env, stdin=inner, stdout=output)
             assert (any_way.project / "name").read_text() == name
+
+
+@pytest.mark.only_on("bubblewrap", "on Landlock, root keeps its rights")
+@pytest.mark.parametrize("starts_later", [False, True])
+def test_a_chown_to_another_user_changes_nothing_and_fails_only_for_an_ordinary_user(any_way, starts_later):
+    file = any_way.write("a")
+    line = "for owner in 1234 :1234; do chown $owner a; echo $?; done; ls /proc/self/fd | wc -l"
+    missing = python("import os; os.chown('missing', os.getuid(), -1)")
+    done = run_quietly(any_way.launch(f"{line}; {missing}", starts_later=starts_later))
+    status = b"0" if os.getuid() == 0 else b"1"
+    assert (done.stdout.split(), b"FileNotFoundError" in done.stderr) == ([status, status, b"4"], True)
+    assert (file.stat().st_uid, file.stat().st_gid) == (os.getuid(), os.getgid())

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import socket
+import subprocess
 
 import pytest
 from sandboxed import Box, python, unseen
@@ -152,27 +153,68 @@ def test_the_log_names_the_folder_that_is_always_allowed_to_a_file_tool(one_box)
     assert forge_in(box, "log").stdout.count(f"always allowed: write {lib}\n") == 2
 
 
+@pytest.fixture
+def roots_box(engine, far_from_tmp, model):
+    """Root's project, in which the folder `vendor` is another user's."""
+    if PRESENT != "root" or why_no_other_user():
+        pytest.skip("Only the machine's own root can make a file another user's")
+    box = Box(far_from_tmp, install_pi(NEWEST), model, "root")
+    for name in ("a.txt", "b.txt"):
+        os.chown(box.write(f"vendor/{name}", "theirs\n"), NOBODY, NOBODY)
+    os.chown(box.project / "vendor", NOBODY, NOBODY)
+    return box
+
+
 @pytest.mark.slow
 @pytest.mark.only_on("bubblewrap", "on Landlock, root keeps its rights")
-@pytest.mark.skipif(
-    PRESENT != "root" or bool(why_no_other_user()), reason="Only the machine's root can give files away"
-)
-def test_root_is_told_when_a_file_is_another_users_and_not_when_it_is_its_own(engine, far_from_tmp, model):
-    box = Box(far_from_tmp, install_pi(NEWEST), model, "root")
-    theirs = box.write("vendor/a.txt", "theirs\n")
-    box.write("own.txt", "own\n").chmod(0o444)
-    for path in (theirs, theirs.parent):
-        os.chown(path, NOBODY, NOBODY)
+def test_root_is_told_when_another_users_file_is_the_cause_and_only_then(roots_box):
+    box = roots_box
+    box.write("vendor/own.txt", "own\n").chmod(0o444)
+    blamed = {
+        "echo more >> vendor/a.txt": ["vendor/a.txt"],
+        "touch vendor/new": ["vendor"],
+        "cd vendor && echo x > new": ["vendor"],
+        "cd vendor && mkdir new": ["vendor"],
+        "rm vendor/a.txt vendor/b.txt": ["vendor/a.txt"],
+        "echo more >> vendor/own.txt": [],
+        "cat vendor/new": [],
+        "cd vendor && echo 'git@example.com: Permission denied (publickey).' && false": [],
+        "cd vendor && renice -n -5 $$": [],
+        "cp -a vendor copy && cat copy/a.txt": [],
+    }
     with box.open():
-        changed, made, own, missing = box.run(
-            "echo more >> vendor/a.txt", "touch vendor/b.txt", "echo more >> own.txt", "cat vendor/b.txt"
-        )
-        told = notices(box.events)
-    assert f"{theirs} belongs to another user" in changed
-    assert f"{theirs.parent} belongs to another user" in made
-    assert ["another user" in each for each in (own, missing)] == [False, False]
-    assert told.count("Start Pi as the project's owner") == 1
+        notes = box.run(*blamed)
+        assert notices(box.events).count("Start Pi as that user") == 1
+    named = [re.findall(rf"{box.project}/(\S+) belongs to another user", note) for note in notes]
+    assert (named, notes[-1]) == (list(blamed.values()), "theirs\n")
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("bubblewrap", "on Landlock, root keeps its rights")
+def test_root_is_warned_of_another_users_project_and_the_remedies_work(roots_box):
+    box = roots_box
+    os.chown(box.project, NOBODY, NOBODY)
+    refused = forge_in(box, "sandbox", "coding", "--", "touch", "first")
+    assert ("Commands cannot change this project" in refused.stderr, refused.returncode) == (True, 1)
     box.env["FORGE_SANDBOX_ENGINE"] = "landlock"
-    with box.open():
-        box.run("echo more >> vendor/a.txt")
-    assert theirs.read_text() == "theirs\nmore\n"
+    on_landlock = forge_in(box, "sandbox", "coding", "--", "touch", "second")
+    del box.env["FORGE_SANDBOX_ENGINE"]
+    subprocess.run(["chown", "-R", "root:", "."], cwd=box.project, check=True)
+    as_owner = forge_in(box, "sandbox", "coding", "--", "touch", "vendor/third")
+    assert [(each.returncode, each.stderr) for each in (on_landlock, as_owner)] == [(0, "")] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("bubblewrap", "on Landlock, root keeps its rights")
+def test_the_model_is_told_of_a_chown_that_did_nothing(roots_box):
+    is_told = {
+        "chown -R 1234:1234 README.md": True,
+        "ls README.md | xargs chgrp 1234": True,
+        "chown root: README.md": False,
+        "chown $(id -u) README.md": False,
+        "cat > setup.sh <<END\nchown app README.md\nEND": False,
+    }
+    with roots_box.open():
+        notes = roots_box.run(*is_told)
+    assert ["a change of owner has no effect" in note for note in notes] == list(is_told.values())
+    assert (roots_box.project / "README.md").owner() == "root"

@@ -250,9 +250,13 @@ def test_after_forge_init_a_bug_fix_raises_no_question(box, name_in_tmp):
 
 
 @pytest.mark.slow
-def test_tar_unpacks_files_that_were_another_users(box):
-    box.write("lib/a.txt", "packed\n")
+def test_files_that_were_another_users_are_unpacked_with_their_modes(box):
+    box.write("lib/configure", "#!/bin/sh\necho ran\n").chmod(0o755)
     pack = ["tar", "czf", "lib.tgz", "--owner=1234", "--group=1234", "--remove-files", "lib"]
     subprocess.run(pack, cwd=box.project, check=True)
     with box.open():
-        assert box.run("tar xf lib.tgz && tar cf again.tar lib && cat lib/a.txt") == ["packed\n"]
+        unpacked = box.run(
+            "env -i tar xf lib.tgz && lib/configure",
+            "python3 -W ignore -m tarfile -e lib.tgz out && out/lib/configure",
+        )
+    assert unpacked == ["ran\n", "ran\n"]

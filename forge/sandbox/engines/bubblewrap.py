@@ -82,6 +82,8 @@ class PerCallBubblewrap:
         self._program = program
         self._mask, self._handover = os.path.join(folder, "mask"), os.path.join(folder, "ports")
         self._stage = os.path.join(folder, "view")
+        self._filter, self._filter_file = b"", os.path.join(folder, "chown-filter")
+        """Only root's commands get a filter."""
         self._builds_view = False
         self.inner_network: SharedNetwork | None = None
         self._rlimit = ""
@@ -105,6 +107,11 @@ class PerCallBubblewrap:
         os.makedirs(self._stage, exist_ok=True)
         with suppress(FileExistsError):
             os.close(os.open(self._mask, os.O_CREAT | os.O_EXCL, 0))
+        if "root" in self.lacks:
+            from forge.sandbox.engines import chown_filter
+
+            self._filter = chown_filter.build()
+            Path(self._filter_file).write_bytes(self._filter)
 
     def open_ports(self, inward: Mapping[int, Serve], published: Sequence[int]) -> list[str]:
         self._inward = inward
@@ -152,7 +159,11 @@ class PerCallBubblewrap:
     def _line(self, join: Sequence[str], content: bytes, helper: Sequence[str], job: Job, file: str) -> CommandLine:
         Path(file).write_bytes(content)
         start, shell = shlex.join([*join, self._program, "--args", "3"]), shlex.join([*helper, job.shell, "-c"])
-        line = f'{_FIND_TERMINAL}; exec {start} {_SHOW_TERMINAL} {shell} "${COMMAND_VARIABLE}" 3<{shlex.quote(file)}'
+        files = f"3<{shlex.quote(file)}"
+        if self._filter:
+            start += " --seccomp 4"
+            files += f" 4<{shlex.quote(self._filter_file)}"
+        line = f'{_FIND_TERMINAL}; exec {start} {_SHOW_TERMINAL} {shell} "${COMMAND_VARIABLE}" {files}'
         return CommandLine(line, {COMMAND_VARIABLE: job.command})
 
     def cap_processes(self, count: int) -> bool:
@@ -228,7 +239,7 @@ class SharedBubblewrap(PerCallBubblewrap):
             self._builds_view = False
         else:
             others = [descriptor for name, descriptor in self._namespaces.items() if name != "mount"]
-            self.keeper = Keeper(os.path.dirname(self._stage), self.launch, others)
+            self.keeper = Keeper(os.path.dirname(self._stage), self.launch, others, self._filter)
             self.keeper.limits.append(self._capped)
 
     def _ask(self, request: bytes) -> tuple[bytes, list[int]]:

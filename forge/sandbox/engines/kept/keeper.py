@@ -31,9 +31,17 @@ class Keeper:
     """
 
     def __init__(
-        self, folder: str, launch: Callable[[Confinement, Job, str], CommandLine], namespaces: Sequence[int]
+        self,
+        folder: str,
+        launch: Callable[[Confinement, Job, str], CommandLine],
+        namespaces: Sequence[int],
+        seccomp_filter: bytes,
     ) -> None:
-        """`folder` is the engine's own, `launch` its usual way to start a call, and `namespaces` the session's."""
+        """`folder` is the engine's own, `launch` its usual way to start a call, and `namespaces` the session's.
+
+        `seccomp_filter` is the one that such a call gets, and may be empty.
+        """
+        self._filter = seccomp_filter
         self._folder, self._launch, self._namespaces = folder, launch, namespaces
         self._file = os.path.join(folder, "kept")
         self.limits: list[Callable[[CommandLine], CommandLine]] = []
@@ -75,7 +83,7 @@ class Keeper:
             mounts = KeptMounts(confinement, f"{self._folder}/", self.overlays, marker_for(self._file))
             waiting_line = self._launch(confinement, WAITING_JOB, self._file)
             try:
-                new.enter(waiting_line, mounts, self._namespaces)
+                new.enter(waiting_line, mounts, self._namespaces, self._filter)
             except (OSError, subprocess.SubprocessError):
                 # Each further try could take as long, and calls work without it.
                 self._has_failed = True

@@ -17,7 +17,8 @@ READY = b"r"
 LENGTH_BYTES = 4
 
 _MAX_DESCRIPTORS = 8
-_PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 4, 24, 38
+_PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 4, 22, 24, 38
+_SECCOMP_MODE_FILTER, _INSTRUCTION_BYTES = 2, 8
 _CAPABILITY_VERSION, _MAX_CAPABILITIES = 0x20080522, 64
 _CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 _COMPARED = ("Uid", "Gid", "Groups", "NoNewPrivs", "Seccomp", "Seccomp_filters", "label")
@@ -49,6 +50,15 @@ def _drop_privileges() -> None:
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
 
 
+class _FilterProgram(ctypes.Structure):
+    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+
+def _load_filter(instructions: bytes) -> None:
+    program = _FilterProgram(len(instructions) // _INSTRUCTION_BYTES, instructions)
+    _libc.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), ctypes.byref(program))
+
+
 class _Process:
     """Reads a process's privileges. Its files are opened at once, as the sandbox's /proc does not show the launcher."""
 
@@ -67,7 +77,7 @@ class _Process:
             return {name: value.strip() for name, _, value in rows} | {"label": self._label}
 
 
-def _enter(waiting_shell: int, namespaces: list[int]) -> None:
+def _enter(waiting_shell: int, seccomp_filter: bytes, namespaces: list[int]) -> None:
     """Become as confined as the process `waiting_shell`, which bubblewrap has started, or else end."""
     theirs, own = _Process(waiting_shell).take_state(), _Process(os.getpid())
     for namespace in namespaces:
@@ -75,6 +85,8 @@ def _enter(waiting_shell: int, namespaces: list[int]) -> None:
             sys.exit(os.strerror(ctypes.get_errno()))
         os.close(namespace)
     _drop_privileges()
+    if seccomp_filter:
+        _load_filter(seccomp_filter)
     ours = own.take_state()
     if any(int(ours[name], 16) for name in _CAPABILITY_SETS):
         sys.exit("it keeps a capability")
@@ -114,8 +126,9 @@ def _run(request: bytes, output: int, report: int) -> int:
 
 def _serve_requests() -> None:
     forge = socket.socket(fileno=0)
-    waiting_shell, namespaces = _receive(forge)
-    _enter(marshal.loads(waiting_shell), namespaces)
+    request, namespaces = _receive(forge)
+    waiting_shell, seccomp_filter = marshal.loads(request)
+    _enter(waiting_shell, seccomp_filter, namespaces)
     forge.send(READY)
     while True:
         request, (output, report, go) = _receive(forge)

@@ -61,7 +61,9 @@ class KeptSandbox:
         self._resources = ExitStack()
         self._process, self._channel = _start_line(launcher_line, self._resources)
 
-    def enter(self, waiting_line: CommandLine, mounts: KeptMounts, namespaces: Sequence[int]) -> None:
+    def enter(
+        self, waiting_line: CommandLine, mounts: KeptMounts, namespaces: Sequence[int], seccomp_filter: bytes
+    ) -> None:
         """Have the launcher take the place of `WAITING_JOB`, or else raise `OSError` or `SubprocessError`.
 
         `namespaces` are the session's, and the first of them is its user namespace.
@@ -75,7 +77,7 @@ class KeptSandbox:
                 own.append(os.open(f"/proc/{pid}/ns/{name}", os.O_RDONLY))
                 resources.callback(os.close, own[-1])
             try:
-                self._send(marshal.dumps(pid), [*namespaces, *own])
+                self._send(marshal.dumps((pid, seccomp_filter)), [*namespaces, *own])
                 mounts.take_from(pid)
                 if self._channel.recv(1) != launcher.READY:
                     raise ChildProcessError("the launcher cannot enter the sandbox")

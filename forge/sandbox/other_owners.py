@@ -1,0 +1,49 @@
+"""What root is told where the engine gives it no rights over other users' files, which it would not think of."""
+
+import os
+from contextlib import suppress
+
+from forge.policy.rulebook import Rulebook
+from forge.sandbox.refusals import Refusal
+from forge.shell.line import analyse
+from forge.shell.steps import Step, TooComplex
+
+_BELONGS_TO_ANOTHER = "belongs to another user, and root has no special rights in the sandbox"
+_REMEDY = (
+    "Start Pi as that user, or run `chown -R root:` on the files yourself. "
+    "Or set FORGE_SANDBOX_ENGINE=landlock, under which root can also read other users' private files."
+)
+_ROOT = {"", "0", "root"}
+
+
+def is_anothers(path: str) -> bool:
+    with suppress(OSError):
+        return os.stat(path).st_uid != 0
+    return False
+
+
+def warnings_on(project: str) -> list[str]:
+    if not is_anothers(project):
+        return []
+    return [f"Commands cannot change this project: it {_BELONGS_TO_ANOTHER}. {_REMEDY}"]
+
+
+def refusal_to_change(path: str) -> Refusal:
+    return Refusal("owner", path, _BELONGS_TO_ANOTHER, remedy=_REMEDY)
+
+
+def _names_another_owner(step: Step) -> bool:
+    if not step.written or os.path.basename(step.written[0].text) not in ("chown", "chgrp"):
+        return False
+    owner = next((word for word in step.written[1:] if not word.text.startswith("-")), None)
+    return owner is not None and owner.is_known and not _ROOT.issuperset(owner.text.split(":"))
+
+
+def ignored_chown(line: str, cwd: str, rulebook: Rulebook) -> list[Refusal]:
+    """A `chown` to another user succeeds and does nothing, so only the line's own text can show it."""
+    if "chown" in line or "chgrp" in line:
+        with suppress(TooComplex):
+            steps = analyse(line, cwd, str(rulebook.layout.home), rulebook.disk, rulebook.wrappers)
+            if any(map(_names_another_owner, steps)):
+                return [Refusal("owner", "a change of owner", "has no effect in the sandbox, where files stay root's")]
+    return []
