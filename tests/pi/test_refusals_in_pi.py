@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import socket
+import stat
 import subprocess
 
 import pytest
@@ -218,3 +219,16 @@ def test_the_model_is_told_of_a_chown_that_did_nothing(roots_box):
         notes = roots_box.run(*is_told)
     assert ["a change of owner has no effect" in note for note in notes] == list(is_told.values())
     assert (roots_box.project / "README.md").owner() == "root"
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("bubblewrap", "on Landlock, root keeps its rights")
+def test_a_copy_of_another_users_setuid_program_does_not_run_as_root(roots_box):
+    box = roots_box
+    (box.project / "vendor/a.txt").chmod(0o4755)
+    (box.project / "vendor").chmod(0o2755)
+    with box.open():
+        box.run("cp -a vendor by-cp", "mkdir by-tar && tar c -C vendor . | tar x -C by-tar")
+    for copy in (box.project / "by-cp", box.project / "by-tar"):
+        assert ((copy / "a.txt").read_text(), (copy / "a.txt").stat().st_mode & stat.S_ISUID) == ("theirs\n", 0)
+        assert stat.S_IMODE(copy.stat().st_mode) == 0o2755
