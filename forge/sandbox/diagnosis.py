@@ -82,7 +82,7 @@ class Diagnosis:
         if evidence.at_process_cap and self._may_have_failed() and error_messages.reports_failed_fork(evidence.output):
             found.append(evidence.at_process_cap)
         if "root" in evidence.lacking:
-            found += other_owners.ignored_chown(evidence.command, evidence.cwd, self._rulebook)
+            found += other_owners.ignored_chown(evidence.command, evidence.output, evidence.cwd, self._rulebook)
         found.sort(key=lambda each: not each.explains_failure)
         distinct: dict[object, Refusal] = {}
         for each in found:

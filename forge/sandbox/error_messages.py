@@ -128,7 +128,9 @@ class Complaint(NamedTuple):
     def may_mean_a_new_file(self, name: str) -> bool:
         """Any word of a line could be a file's name. One that is not on the disk must be set off as a name."""
         is_quoted = any(name in groups for groups in _QUOTED.findall(self.text))
-        return is_quoted or re.search(rf"(?:create|line \d+:) {re.escape(name)}: ", self.text) is not None
+        return (
+            is_quoted or "/" in name or re.search(rf"(?:create|line \d+:) {re.escape(name)}: ", self.text) is not None
+        )
 
     @property
     def replaces_file(self) -> bool:

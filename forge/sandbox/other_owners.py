@@ -1,6 +1,8 @@
 """What root is told where the engine gives it no rights over other users' files, which it would not think of."""
 
 import os
+import re
+import stat
 from contextlib import suppress
 
 from forge.policy.rulebook import Rulebook
@@ -10,9 +12,10 @@ from forge.shell.steps import Step, TooComplex
 
 _BELONGS_TO_ANOTHER = "belongs to another user, and root has no special rights in the sandbox"
 _REMEDY = (
-    "Start Pi as that user, or run `chown -R root:` on the files yourself. "
+    "Run `chown -R root: FOLDER` yourself, or start Pi as the folder's owner. "
     "Or set FORGE_SANDBOX_ENGINE=landlock, under which root can also read other users' private files."
 )
+_HINT = "The user can end this by making the files root's, with chown."
 _ROOT = {"", "0", "root"}
 
 
@@ -22,28 +25,37 @@ def is_anothers(path: str) -> bool:
     return False
 
 
+def _is_shared_with_root(folder: str) -> bool:
+    status = os.stat(folder)
+    is_in_group = status.st_gid in (os.getgid(), *os.getgroups())
+    return bool(status.st_mode & (stat.S_IWGRP if is_in_group else stat.S_IWOTH))
+
+
 def warnings_on(project: str) -> list[str]:
-    if not is_anothers(project):
+    if not is_anothers(project) or _is_shared_with_root(project):
         return []
     return [f"Commands cannot change this project: it {_BELONGS_TO_ANOTHER}. {_REMEDY}"]
 
 
 def refusal_to_change(path: str) -> Refusal:
-    return Refusal("owner", path, _BELONGS_TO_ANOTHER, remedy=_REMEDY)
+    return Refusal("owner", path, _BELONGS_TO_ANOTHER, hint=_HINT, remedy=_REMEDY)
 
 
 def _names_another_owner(step: Step) -> bool:
     if not step.written or os.path.basename(step.written[0].text) not in ("chown", "chgrp"):
         return False
+    if any(word.text.startswith("--reference") for word in step.written):
+        return False
     owner = next((word for word in step.written[1:] if not word.text.startswith("-")), None)
-    return owner is not None and owner.is_known and not _ROOT.issuperset(owner.text.split(":"))
+    return owner is not None and owner.is_known and not _ROOT.issuperset(re.split("[:.]", owner.text))
 
 
-def ignored_chown(line: str, cwd: str, rulebook: Rulebook) -> list[Refusal]:
+def ignored_chown(line: str, output: str, cwd: str, rulebook: Rulebook) -> list[Refusal]:
     """A `chown` to another user succeeds and does nothing, so only the line's own text can show it."""
-    if "chown" in line or "chgrp" in line:
+    has_own_error = "chown: " in output or "chgrp: " in output
+    if ("chown" in line or "chgrp" in line) and not has_own_error:
         with suppress(TooComplex):
             steps = analyse(line, cwd, str(rulebook.layout.home), rulebook.disk, rulebook.wrappers)
             if any(map(_names_another_owner, steps)):
-                return [Refusal("owner", "a change of owner", "has no effect in the sandbox, where files stay root's")]
+                return [Refusal("owner", "a change of owner", "has no effect, so the files keep their owner")]
     return []

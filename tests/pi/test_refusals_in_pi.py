@@ -176,6 +176,8 @@ def test_root_is_told_when_another_users_file_is_the_cause_and_only_then(roots_b
         "touch vendor/new": ["vendor"],
         "cd vendor && echo x > new": ["vendor"],
         "cd vendor && mkdir new": ["vendor"],
+        "sed -i s/a/b/ vendor/a.txt": ["vendor"],
+        "cd vendor && git init -q": ["vendor"],
         "rm vendor/a.txt vendor/b.txt": ["vendor/a.txt"],
         "echo more >> vendor/own.txt": [],
         "cat vendor/new": [],
@@ -185,7 +187,7 @@ def test_root_is_told_when_another_users_file_is_the_cause_and_only_then(roots_b
     }
     with box.open():
         notes = box.run(*blamed)
-        assert notices(box.events).count("Start Pi as that user") == 1
+        assert notices(box.events).count("Run `chown -R root: FOLDER` yourself") == 1
     named = [re.findall(rf"{box.project}/(\S+) belongs to another user", note) for note in notes]
     assert (named, notes[-1]) == (list(blamed.values()), "theirs\n")
 
@@ -197,12 +199,15 @@ def test_root_is_warned_of_another_users_project_and_the_remedies_work(roots_box
     os.chown(box.project, NOBODY, NOBODY)
     refused = forge_in(box, "sandbox", "coding", "--", "touch", "first")
     assert ("Commands cannot change this project" in refused.stderr, refused.returncode) == (True, 1)
+    box.project.chmod(0o777)
+    shared = forge_in(box, "sandbox", "coding", "--", "touch", "first")
+    box.project.chmod(0o755)
     box.env["FORGE_SANDBOX_ENGINE"] = "landlock"
     on_landlock = forge_in(box, "sandbox", "coding", "--", "touch", "second")
     del box.env["FORGE_SANDBOX_ENGINE"]
     subprocess.run(["chown", "-R", "root:", "."], cwd=box.project, check=True)
     as_owner = forge_in(box, "sandbox", "coding", "--", "touch", "vendor/third")
-    assert [(each.returncode, each.stderr) for each in (on_landlock, as_owner)] == [(0, "")] * 2
+    assert [(each.returncode, each.stderr) for each in (shared, on_landlock, as_owner)] == [(0, "")] * 3
 
 
 @pytest.mark.slow
@@ -212,6 +217,9 @@ def test_the_model_is_told_of_a_chown_that_did_nothing(roots_box):
         "chown -R 1234:1234 README.md": True,
         "ls README.md | xargs chgrp 1234": True,
         "chown root: README.md": False,
+        "chown root.root README.md": False,
+        "chown --reference=README.md README.md": False,
+        "chown no-such-user README.md": False,
         "chown $(id -u) README.md": False,
         "cat > setup.sh <<END\nchown app README.md\nEND": False,
     }
