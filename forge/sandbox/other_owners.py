@@ -12,10 +12,10 @@ from forge.shell.steps import Step, TooComplex
 
 _BELONGS_TO_ANOTHER = "belongs to another user, and root has no special rights in the sandbox"
 _REMEDY = (
-    "Run `chown -R root: FOLDER` yourself, or start Pi as the folder's owner. "
+    "Start Pi as the owner, or run `chown -R root: FOLDER` yourself if the files should be root's. "
     "Or set FORGE_SANDBOX_ENGINE=landlock, under which root can also read other users' private files."
 )
-_HINT = "The user can end this by making the files root's, with chown."
+_HINT = "The user can end this by starting Pi as the owner, or with chown."
 _ROOT = {"", "0", "root"}
 
 

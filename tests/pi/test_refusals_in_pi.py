@@ -187,7 +187,7 @@ def test_root_is_told_when_another_users_file_is_the_cause_and_only_then(roots_b
     }
     with box.open():
         notes = box.run(*blamed)
-        assert notices(box.events).count("Run `chown -R root: FOLDER` yourself") == 1
+        assert notices(box.events).count("Start Pi as the owner") == 1
     named = [re.findall(rf"{box.project}/(\S+) belongs to another user", note) for note in notes]
     assert (named, notes[-1]) == (list(blamed.values()), "theirs\n")
 
