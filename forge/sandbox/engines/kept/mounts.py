@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from forge.base.linux.mountinfo import mount_rows
 from forge.sandbox.engines.base import Overlay
-from forge.sandbox.engines.view import PINS
 from forge.sandbox.plan.mounts import Confinement, Mount
 
 _MADE_AFRESH = ("/dev", "/dev/shm")
@@ -89,6 +88,9 @@ class KeptMounts:
 
     def _has_every_mount(self, text: bytes) -> bool:
         """A file that was replaced while the mounts were made has none, which no later comparison would show."""
+        # That module loads only on Linux, while this one is imported on a Mac too.
+        from forge.sandbox.engines.view import PINS
+
         points = {row.point for row in mount_rows(text) if not row.root.endswith("//deleted")}
         for mount in self._confinement.mounts:
             is_missing = mount.path in self._missing
