@@ -73,3 +73,12 @@ class Disk:
                 return file.read(2**26)
         except OSError:
             return b""
+
+
+def shuts_out_root(path: str, access: int) -> bool:
+    """Whether another user's file denies `access`, such as `os.W_OK`, to a root that has no special rights."""
+    status = os.stat(path)
+    is_in_group = status.st_gid in (os.getgid(), *os.getgroups())
+    # A mode holds three bits for everybody else, and the group's three just above them.
+    granted = status.st_mode >> 3 if is_in_group else status.st_mode
+    return status.st_uid != 0 and not granted & access

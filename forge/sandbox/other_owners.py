@@ -2,9 +2,9 @@
 
 import os
 import re
-import stat
 from contextlib import suppress
 
+from forge.base.fs import shuts_out_root
 from forge.policy.rulebook import Rulebook
 from forge.sandbox.refusals import Refusal
 from forge.shell.line import analyse
@@ -25,16 +25,11 @@ def is_anothers(path: str) -> bool:
     return False
 
 
-def _is_shared_with_root(folder: str) -> bool:
-    status = os.stat(folder)
-    is_in_group = status.st_gid in (os.getgid(), *os.getgroups())
-    return bool(status.st_mode & (stat.S_IWGRP if is_in_group else stat.S_IWOTH))
-
-
 def warnings_on(project: str) -> list[str]:
-    if not is_anothers(project) or _is_shared_with_root(project):
-        return []
-    return [f"Commands cannot change this project: it {_BELONGS_TO_ANOTHER}. {_REMEDY}"]
+    with suppress(OSError):
+        if shuts_out_root(project, os.W_OK):
+            return [f"Commands cannot change this project: it {_BELONGS_TO_ANOTHER}. {_REMEDY}"]
+    return []
 
 
 def refusal_to_change(path: str) -> Refusal:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from forge.base.fs import shuts_out_root
 from forge.base.paths import inside, lineage
 from forge.policy.file_access import Level
 from forge.policy.private_tmp import TMP
@@ -98,11 +99,11 @@ def with_view(confinement: Confinement, stage: str, mask: str, *, has_own_proces
 
 def _is_closed(folder: str) -> bool:
     """Whether a command cannot enter a folder. Root has no capabilities there, so it is held to the mode too."""
-    status = os.stat(folder)
     if os.getuid() != 0:
+        # A folder that has vanished must raise, and `os.access` would call it closed.
+        os.stat(folder)
         return not os.access(folder, os.X_OK)
-    is_in_group = status.st_gid in (os.getgid(), *os.getgroups())
-    return status.st_uid != 0 and not status.st_mode & (stat.S_IXGRP if is_in_group else stat.S_IXOTH)
+    return shuts_out_root(folder, os.X_OK)
 
 
 def _mountable(confinement: Confinement) -> Confinement:
