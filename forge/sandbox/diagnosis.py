@@ -274,10 +274,11 @@ class Diagnosis:
         for name in filter(is_path, error_messages.file_names_in(complaint.text)):
             path = file_access.as_seen(file_access.disk.resolve(os.path.join(folder, name)))
             # A dot by itself is the end of a sentence.
-            exists = name != "." and os.path.lexists(file_access.on_disk(path))
-            if exists:
+            if name != "." and os.path.lexists(file_access.on_disk(path)):
                 yield path
-            if complaint.replaces_file if exists else complaint.may_mean_a_new_file(name):
+                if complaint.replaces_file:
+                    yield os.path.dirname(path)
+            elif complaint.may_mean_a_new_file(name):
                 yield os.path.dirname(path)
 
     def _is_only_private(self, path: str, real: str) -> bool:

@@ -126,7 +126,7 @@ class Complaint(NamedTuple):
         return re.search(r"(?i)permission ?denied|not permitted|\bE(ACCES|PERM)\b|AccessDenied", self.text) is not None
 
     def may_mean_a_new_file(self, name: str) -> bool:
-        """Any word of a line could be a file's name. One that is not on the disk must be set off as a name."""
+        """Whether a word that names nothing on the disk is written like a file's name, and not like prose."""
         is_quoted = any(name in groups for groups in _QUOTED.findall(self.text))
         return (
             is_quoted or "/" in name or re.search(rf"(?:create|line \d+:) {re.escape(name)}: ", self.text) is not None

@@ -1,4 +1,4 @@
-"""What root is told where the engine gives it no rights over other users' files, which it would not think of."""
+"""The warning and the refusals for someone who runs Pi as root, on an engine that takes root's special rights away."""
 
 import os
 import re
@@ -46,7 +46,7 @@ def _names_another_owner(step: Step) -> bool:
 
 
 def ignored_chown(line: str, output: str, cwd: str, rulebook: Rulebook) -> list[Refusal]:
-    """A `chown` to another user succeeds and does nothing, so only the line's own text can show it."""
+    """Return a refusal if the line runs `chown` for another user, which does nothing and prints no error."""
     has_own_error = "chown: " in output or "chgrp: " in output
     if ("chown" in line or "chgrp" in line) and not has_own_error:
         with suppress(TooComplex):
