@@ -46,8 +46,7 @@ SandboxRunner(Forge.open("coding").rulebook).start()
 def work(engine, far_from_tmp, monkeypatch):
     work = Workspace(far_from_tmp)
     monkeypatch.setenv("HOME", str(work.home))
-    for name in ("XDG_CACHE_HOME", "FORGE_SANDBOX_ENGINE"):
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("FORGE_SANDBOX_ENGINE", raising=False)
     monkeypatch.chdir(work.project)
     work.write(".env", SECRET)
     return work

@@ -23,8 +23,7 @@ def work(engine, far_from_tmp, monkeypatch):
     work = Workspace(far_from_tmp)
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
     monkeypatch.setenv("HOME", str(work.home))
-    for name in ("XDG_CACHE_HOME", "CARGO_HOME"):
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("CARGO_HOME", raising=False)
     monkeypatch.chdir(work.project)
     add_to_path(monkeypatch, sys.executable)
     work.write(".env", SECRET)

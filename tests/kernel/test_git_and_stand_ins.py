@@ -113,8 +113,6 @@ def checkout(engine, far_from_tmp, monkeypatch):
     with ExitStack() as stack:
         made = Checkout(far_from_tmp, stack)
         monkeypatch.setenv("HOME", str(made.home))
-        for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"):
-            monkeypatch.delenv(name, raising=False)
         monkeypatch.chdir(made.project)
         yield made
 

@@ -16,7 +16,7 @@ def work(far_from_tmp, monkeypatch):
     work = Workspace(far_from_tmp)
     monkeypatch.setenv("HOME", str(work.home))
     monkeypatch.setenv("PATH", f"{work.home}/app/bin:{os.environ['PATH']}")
-    for name in ("XDG_CACHE_HOME", "CARGO_HOME", "PIP_CACHE_DIR"):
+    for name in ("CARGO_HOME", "PIP_CACHE_DIR"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(work.project)
     (work.home / "app/bin").mkdir(parents=True)
